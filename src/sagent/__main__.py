@@ -1,0 +1,3 @@
+from sagent.cli.main import main
+
+main()

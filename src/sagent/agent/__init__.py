@@ -1,0 +1,1 @@
+"""The one agent loop. It knows no roles, storage or screens."""

@@ -1,0 +1,24 @@
+import typer
+
+from sagent.cli.shared import AsJson, connect, new_app, show
+from sagent.protocol import Json
+from sagent.tui.lines import table
+
+app = new_app()
+
+
+@app.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Test git, the sandbox, the keyring, the database and each model, and give the fix for what fails."""
+    findings = connect().call("doctor.examine")
+    show(findings, as_json, _described)
+    if not all(finding["ok"] for finding in findings):
+        raise typer.Exit(1)
+
+
+def _described(findings: list[Json]) -> str:
+    rows = []
+    for finding in findings:
+        rows.append(("ok" if finding["ok"] else "FAIL", finding["name"], finding["detail"]))
+        rows += [("", "", f"Fix: {finding['fix']}")] if finding["fix"] else []
+    return table(rows)

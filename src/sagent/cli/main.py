@@ -1,0 +1,70 @@
+"""The entry point: finding the command, and turning any failure into two lines."""
+
+import importlib
+import io
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from sagent import __version__
+from sagent.errors import SagentError, UsageError
+from sagent.text import printable
+
+NOUNS = ("chat", "send", "tasks", "feed", "allow", "status", "doctor", "setup", "config", "daemon")
+
+
+class LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(NOUNS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in NOUNS:
+            return None
+        command = typer.main.get_command(importlib.import_module(f"sagent.cli.{cmd_name}").app)
+        command.name = cmd_name
+        return command
+
+
+app = typer.Typer(cls=LazyGroup, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+
+
+@app.callback(invoke_without_command=True)
+def sagent(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
+    """One always-on colleague: hand it many things, and get checked branches back. Start with `sagent chat`."""
+    if version:
+        print(f"sagent {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main() -> None:
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        code = app(prog_name="sagent", standalone_mode=False)
+        sys.stdout.flush()
+    except SagentError as error:
+        code = _complain(error.cause, error.fix, 2 if isinstance(error, UsageError) else 1)
+    except typer.Abort:
+        code = 130
+    except typer.TyperException as error:
+        path = getattr(getattr(error, "ctx", None), "command_path", "sagent")
+        code = _complain(error.format_message(), f"See `{path} --help`.", error.exit_code)
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 0
+    except OSError as error:
+        code = _complain(f"{error}.", "Mend that, then try again.", 1)
+    sys.exit(code)
+
+
+def _complain(cause: str, fix: str, code: int) -> int:
+    print(printable(f"{cause}\n{fix}".strip()), file=sys.stderr)
+    return code

@@ -1,0 +1,68 @@
+"""What every command has in common: its options, and how it prints."""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sagent.client import Client
+from sagent.errors import SagentError
+from sagent.paths import Home, checkout_around
+from sagent.protocol import MAX_MESSAGE_BYTES, check_size
+from sagent.text import printable
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Repo = Annotated[Path | None, typer.Option("--repo", metavar="PATH", help="The repository, if not the current one.")]
+
+
+def new_app(help: str | None = None) -> typer.Typer:
+    return typer.Typer(help=help, add_completion=False, rich_markup_mode=None)
+
+
+def connect(repo: Path | None = None) -> Client:
+    """Naming a repository that is none must not quietly give a scratch folder."""
+    folder = repo.expanduser().resolve() if repo else None
+    if folder and not (folder.is_dir() and checkout_around(folder)):
+        raise SagentError(f"{folder} is not in a git checkout.", "Give --repo the path of one.")
+    return Client(folder)
+
+
+def show(value: Any, as_json: bool, in_words: Callable[[Any], str]) -> None:
+    if as_json:
+        print(json.dumps(value))
+    elif text := in_words(value):
+        print(printable(text))
+
+
+def message_from(words: list[str]) -> str:
+    """The words as typed; or standard input, for `-`."""
+    if words == ["-"]:
+        text = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 4).decode("utf-8-sig", errors="replace")
+    else:
+        text = " ".join(words)
+    check_size(text)
+    return text
+
+
+def at_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def ensure_set_up(client: Client) -> None:
+    """The first run at a terminal finds a model before anything else."""
+    if at_terminal() and not os.environ.get("SAGENT_BASE_URL"):
+        from sagent.config.reading import load
+
+        models = load(Home.locate().config).models
+        if not (
+            models.provider
+            or models.base_url
+            or client.call("status.show")["settings"]["models.base_url"]["source"] == "$SAGENT_BASE_URL"
+        ):
+            from sagent.cli.setup import first_run
+
+            first_run(client)

@@ -1,0 +1,141 @@
+import base64
+import sys
+from typing import Annotated
+
+import typer
+
+from sagent.cli.shared import AsJson, Repo, connect, ensure_set_up, message_from, new_app, show
+from sagent.errors import SagentError
+from sagent.protocol import Json
+from sagent.tui import lines
+
+app = new_app()
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="A task, such as t12.")]
+Text = Annotated[list[str], typer.Argument(metavar="TEXT", help="The text; - reads standard input.")]
+
+
+@app.callback(invoke_without_command=True)
+def tasks(context: typer.Context, repo: Repo = None, as_json: AsJson = False) -> None:
+    """List the tasks of all repositories, or act on one task."""
+    if context.invoked_subcommand is None:
+        list_tasks(repo, as_json)
+
+
+@app.command("list")
+def list_tasks(repo: Repo = None, as_json: AsJson = False) -> None:
+    """List the tasks; with --repo, those of one repository."""
+    show(connect(repo).call("tasks.every", here=bool(repo)), as_json, lines.task_table)
+
+
+@app.command()
+def start(
+    text: Text,
+    check: Annotated[str | None, typer.Option(metavar="CMD", help="The command that must pass.")] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Only look, at the files as they are now.")] = False,
+    uncommitted: Annotated[
+        bool, typer.Option("--uncommitted", help="Start from your edits, and land as edits.")
+    ] = False,
+    repo: Repo = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a task without the Router. The first line is its title."""
+    client, message = connect(repo), message_from(text)
+    if not as_json:
+        ensure_set_up(client)
+    task = client.call("tasks.start", text=message, check=check, read_only=read_only, uncommitted=uncommitted)
+    show(task, as_json, lines.started)
+
+
+@app.command("show")
+def show_task(id: Id, as_json: AsJson = False) -> None:
+    """Show a task's state, result and evidence."""
+    show(connect().call("tasks.show", id=id), as_json, _described)
+
+
+@app.command()
+def wait(
+    id: Id,
+    timeout: Annotated[float | None, typer.Option(metavar="S", min=0, help="Give up after so many seconds.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Wait until a task is neither queued nor working. Exits 0 for ready, merged and done."""
+    task = connect().call("tasks.wait", id=id, timeout=timeout)
+    show(task, as_json, _described)
+    if task["state"] in ("queued", "working"):
+        raise SagentError(f"{task['id']} is still {task['state']}.", "Wait again, or give a longer --timeout.")
+    if task["state"] not in ("ready", "merged", "done"):
+        raise typer.Exit(1)
+
+
+@app.command()
+def log(id: Id, as_json: AsJson = False) -> None:
+    """Show a Worker's transcript."""
+    show(connect().call("tasks.log", id=id), as_json, lambda entries: "\n".join(map(_entry, entries)) or "Nothing yet.")
+
+
+@app.command()
+def diff(id: Id, as_json: AsJson = False) -> None:
+    """Show the changes of a task's commit. Piped, it is a patch for `git apply`."""
+    found = connect().call("tasks.diff", id=id)
+    patch = base64.b64decode(found.pop("patch"))
+    if not (patch or as_json):
+        print(f"{found['id']} is {found['state']}, and has no commit.", file=sys.stderr)
+    elif as_json or sys.stdout.isatty():
+        show(found | {"diff": patch.decode(errors="replace")}, as_json, lambda shown: shown["diff"].rstrip("\n"))
+    else:
+        sys.stdout.buffer.write(patch)
+
+
+@app.command()
+def tell(id: Id, text: Text, as_json: AsJson = False) -> None:
+    """Steer a Worker, or follow up on a finished task."""
+    show(connect().call("tasks.tell", id=id, text=message_from(text)), as_json, lambda task: lines.told(task, id))
+
+
+@app.command()
+def stop(id: Id, as_json: AsJson = False) -> None:
+    """Stop a task and its commands. Its work is kept."""
+    show(connect().call("tasks.stop", id=id), as_json, lines.ended)
+
+
+@app.command()
+def resume(id: Id, as_json: AsJson = False) -> None:
+    """Let a stopped, failed or unproven task go on."""
+    show(connect().call("tasks.resume", id=id), as_json, lines.ended)
+
+
+@app.command()
+def merge(
+    id: Id,
+    anyway: Annotated[bool, typer.Option("--anyway", help="Land work that no passing check stands behind.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Land a task on today's tip of its base branch, checking it again if that has moved."""
+    show(connect().call("tasks.merge", id=id, anyway=anyway), as_json, lines.merged)
+
+
+@app.command()
+def drop(id: Id, as_json: AsJson = False) -> None:
+    """Give a task up and remove its worktree. Its changes stay on its branch."""
+    show(connect().call("tasks.drop", id=id), as_json, lines.ended)
+
+
+@app.command()
+def pr(id: Id, as_json: AsJson = False) -> None:
+    """Push a task's branch with your own git credentials, and print the link that opens a pull request."""
+    show(connect().call("tasks.pr", id=id), as_json, lines.pushed)
+
+
+def _described(task: Json) -> str:
+    places = [
+        f"{name.capitalize()}: {task[name]}" for name in ("branch", "worktree") if task[name] and task["worktree"]
+    ]
+    return "\n".join([task["text"], *places, *(lines.feed_item(item, "sagent ") for item in task["waiting_on"])])
+
+
+def _entry(entry: Json) -> str:
+    calls = [f"{call['name']} {call['arguments']}" for call in entry.get("calls", ())]
+    speaker = {"said": "sagent", "reply": "Worker", "result": "result"}[entry["kind"]]
+    body = "\n".join(filter(None, [entry["text"], *calls])).replace("\n", "\n    ")
+    return f"{entry['at'][11:19]} {speaker}\n    {body}"

@@ -1,0 +1,1 @@
+"""Settings: what there is (`schema`), reading the files (`reading`) and changing them (`editing`)."""

@@ -1,0 +1,1 @@
+"""The process: its lock, its wiring, its socket and the handlers behind that."""

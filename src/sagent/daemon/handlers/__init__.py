@@ -1,0 +1,20 @@
+"""What clients can ask. A method is a public coroutine of one of these modules: `tasks.merge`, say."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+
+from pydantic import ConfigDict, validate_call
+
+from sagent.daemon.handlers import allow, chat, doctor, feed, setup, status, tasks
+
+METHODS: dict[str, Callable[..., Awaitable[object]]] = {
+    f"{module.__name__.rpartition('.')[2]}.{name}": validate_call(config=ConfigDict(arbitrary_types_allowed=True))(
+        handler
+    )
+    for module in (allow, chat, doctor, feed, setup, status, tasks)
+    for name, handler in inspect.getmembers(module, inspect.iscoroutinefunction)
+    if handler.__module__ == module.__name__ and not name.startswith("_")
+}
+
+# A slip in config.toml must not keep anyone from seeing or stopping what runs.
+WORK_WITH_BROKEN_CONFIG = {"chat.follow", "doctor.examine", "tasks.every", "tasks.show", "tasks.log", "tasks.stop"}

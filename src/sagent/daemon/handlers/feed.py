@@ -1,0 +1,61 @@
+"""Listing and answering what needs the person."""
+
+from sagent.daemon.handlers import tasks
+from sagent.daemon.views import feed_view
+from sagent.daemon.wiring import Call
+from sagent.errors import SagentError
+from sagent.protocol import Json
+from sagent.records import FeedItem, Grant, State
+from sagent.worker.answers import decide_host, dismiss, open_item
+from sagent.worker.services import grant_scope
+
+
+async def every(call: Call, here: bool = False) -> list[Json]:
+    scope = grant_scope(call.origin().repo) if here else None
+    items = call.store.feed.all_open()
+    return [
+        feed_view(call.store, item) for item in items if not (here and item.task) or grant_scope(item.repo) == scope
+    ]
+
+
+async def approve(call: Call, id: str, always: bool = False) -> Json:
+    item = open_item(call.store, id)
+    if item.host:
+        decide_host(call.store, Grant(None if always else grant_scope(item.repo), item.host))
+    elif item.kind == "question":
+        return await answer(call, id, "Yes.")
+    elif _offers_changes(call, item):
+        await tasks.merge(call, item.task or "")
+    else:
+        dismiss(call.store, item)
+        call.daemon.services.outages.retry()
+    return _closed(call, item)
+
+
+async def deny(call: Call, id: str) -> Json:
+    item = open_item(call.store, id)
+    if item.host:
+        decide_host(call.store, Grant(grant_scope(item.repo), item.host, allowed=False))
+    elif item.kind == "question":
+        return await answer(call, id, "No.")
+    elif item.kind == "result" and call.store.tasks.get(item.task or "").state is not State.DONE:
+        await tasks.drop(call, item.task or "")
+    else:
+        dismiss(call.store, item)
+    return _closed(call, item)
+
+
+async def answer(call: Call, id: str, text: str) -> Json:
+    item = open_item(call.store, id)
+    if item.kind not in ("question", "result") or not item.task:
+        raise SagentError(f"{item.id} takes no text.", f"Use `sagent feed approve {item.id}` or `deny`.")
+    await tasks.tell(call, item.task, text)
+    return _closed(call, item)
+
+
+def _offers_changes(call: Call, item: FeedItem) -> bool:
+    return item.kind == "result" and call.store.tasks.get(item.task or "").commit is not None
+
+
+def _closed(call: Call, item: FeedItem) -> Json:
+    return feed_view(call.store, call.store.feed.get(item.id))

@@ -1,0 +1,142 @@
+"""Starting tasks, looking at them, and acting on them."""
+
+import asyncio
+import base64
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from sagent.daemon.views import task_view
+from sagent.daemon.wiring import Call
+from sagent.errors import SagentError
+from sagent.protocol import Json, check_size
+from sagent.records import Command, Phase, State, Task
+from sagent.worker import dispatch
+from sagent.worker.services import grant_scope
+from sagent.workspace import publishing
+from sagent.workspace.repository import Repository
+
+_PAGE = 200  # between pages, the daemon gets on with other things
+_GIT_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+
+
+async def start(
+    call: Call, text: str, check: str | None = None, read_only: bool = False, uncommitted: bool = False
+) -> Json:
+    check_size(text)
+    origin = call.origin()
+    if check and (read_only or not origin.repo):
+        what = "A read-only task" if read_only else "A task outside any repository"
+        raise SagentError(f"{what} makes no commit to check.", "Leave out --check, or name a repository with --repo.")
+    wish = Task(
+        title=call.daemon.access.mask(text.strip().partition("\n")[0]),
+        origin=origin,
+        read_only=read_only,
+        uncommitted=uncommitted and not read_only,
+        check=Command(check.strip(), "person") if check and check.strip() else None,
+    )
+    plan = await dispatch.plan(call.daemon.services, wish, text)
+    return task_view(call.store, call.daemon.control.start(plan, call.key))
+
+
+async def every(call: Call, here: bool = False) -> list[Json]:
+    scope = grant_scope(call.origin().repo) if here else None
+    views: list[Json] = []
+    last = 0
+    while page := call.store.tasks.after(last, _PAGE):
+        views += [
+            task_view(call.store, task, whole=False) for task in page if not here or grant_scope(task.repo) == scope
+        ]
+        last = int(page[-1].id[1:])
+        await asyncio.sleep(0)
+    return views
+
+
+async def show(call: Call, id: str) -> Json:
+    return task_view(call.store, call.store.tasks.get(id))
+
+
+async def wait(call: Call, id: str, timeout: float | None = None) -> Json:
+    id = call.store.tasks.get(id).id
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            await call.store.until(id, lambda: call.store.tasks.get(id).state not in (State.QUEUED, State.WORKING))
+            await call.daemon.pool.settled(id)
+    return await show(call, id)
+
+
+async def log(call: Call, id: str) -> list[Json]:
+    transcript = call.store.transcript(call.store.tasks.get(id).id)
+    entries: list[Json] = []
+    while page := transcript.after(len(entries), _PAGE):
+        for at, entry in page:
+            shown = {name: value for name, value in asdict(entry).items() if name != "opaque"}
+            calls = [{name: made[name] for name in ("id", "name", "arguments")} for made in shown.get("calls", ())]
+            entries.append({"at": at} | shown | ({"calls": calls} if "calls" in shown else {}))
+        await asyncio.sleep(0)
+    return entries
+
+
+async def diff(call: Call, id: str) -> Json:
+    """The patch is bytes, since files may be in any encoding."""
+    task = call.store.tasks.get(id)
+    patch = b""
+    if task.repo and task.commit:
+        patch = await Repository(Path(task.repo), task.origin.shell).diff(f"{task.commit}^", task.commit)
+    return {"id": task.id, "state": task.state, "commit": task.commit, "patch": base64.b64encode(patch).decode()}
+
+
+async def tell(call: Call, id: str, text: str) -> Json:
+    check_size(text)
+    act = await call.daemon.control.telling(id, text)
+    return task_view(call.store, act(call.key))
+
+
+async def resume(call: Call, id: str) -> Json:
+    return task_view(call.store, call.daemon.control.resume(id))
+
+
+async def stop(call: Call, id: str) -> Json:
+    return await _once_settled(call, call.daemon.control.stop(id))
+
+
+async def drop(call: Call, id: str) -> Json:
+    return await _once_settled(call, call.daemon.control.drop(id))
+
+
+async def merge(call: Call, id: str, anyway: bool = False) -> Json:
+    store, id = call.store, call.daemon.control.merge(id, anyway).id
+
+    def outcome() -> Task | None:
+        task = store.tasks.get(id)
+        return task if task.phase not in (Phase.MERGE, Phase.LAND) or task.state is State.WAITING else None
+
+    task = await store.until(id, outcome)
+    if task.state is State.WAITING:
+        items = ", ".join(store.feed.awaited_by(id))
+        raise SagentError(
+            f"{id}'s check on today's base waits on {items}.", "Answer it in `sagent feed`, and the merge goes on."
+        )
+    if task.state is not State.MERGED:
+        raise SagentError(*(task.refusal or (f"{id} was not merged.", f"See `sagent tasks show {id}`.")))
+    return await _once_settled(call, task)
+
+
+async def pr(call: Call, id: str) -> Json:
+    task = call.store.tasks.get(id)
+    if not (task.repo and task.branch and task.commit) or task.state.under_way or task.state is State.MERGED:
+        raise SagentError(
+            f"{task.id} has no finished work to push: it is {task.state}.", f"See `sagent tasks show {task.id}`."
+        )
+    if task.uncommitted:
+        raise SagentError(
+            f"{task.id} is built on your uncommitted edits, which a push would publish.", "Merge it, then commit."
+        )
+    env = {name: value for name, value in call.env.items() if name not in _GIT_LOCATORS}
+    pushed = await publishing.push(Repository(Path(task.repo), env), task.branch, task.commit, task.base)
+    return {"id": task.id, "state": task.state} | asdict(pushed)
+
+
+async def _once_settled(call: Call, task: Task) -> Json:
+    await call.daemon.pool.settled(task.id)
+    return await show(call, task.id)

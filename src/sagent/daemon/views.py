@@ -1,0 +1,68 @@
+"""Records as clients, and so `--json`, see them."""
+
+from dataclasses import asdict
+
+from sagent.protocol import Json
+from sagent.records import FeedItem, Message, Task
+from sagent.store import Store
+from sagent.worker.results import describe_result
+
+
+def task_view(store: Store, task: Task, whole: bool = True) -> Json:
+    """Lists leave out the long parts: the checks' output, and the result in words."""
+    name = store.repos.name_of(task.repo) if task.repo else None
+    checks = [
+        {"command": c.command, "exit_code": c.exit_code, "commit": c.commit, "chosen_by": c.chosen_by}
+        | ({"output": c.output} if whole else {})
+        for c in (*task.checks, *filter(None, [task.base_check]))
+    ]
+    base_check = checks.pop() if task.base_check else None
+    changes = task.changes
+    view = {
+        "id": task.id,
+        "title": task.title,
+        "state": task.state,
+        "repo": task.repo,
+        "repo_name": name,
+        "base": task.base,
+        "base_commit": task.base_commit,
+        "branch": task.branch,
+        "worktree": task.worktree,
+        "commit": task.commit,
+        "summary": task.summary,
+        "changes": {"files": changes.files, "added": changes.added, "removed": changes.removed},
+        "tests_changed": bool(changes.tests),
+        "test_changes": changes.tests,
+        "check": next((check for check in checks if check["exit_code"]), checks[0] if checks else None),
+        "checks": checks,
+        "base_check": base_check,
+        "read_only": task.read_only,
+        "uncommitted": task.uncommitted,
+        "dirty": task.dirty,
+        "sandbox": "off" if task.unconfined else "on",
+        "follows": task.follows,
+        "files": task.files,
+        "notes": task.notes,
+        "created": task.created,
+        "updated": task.updated,
+    }
+    if whole:
+        waits = [feed_view(store, store.feed.get(id)) for id in store.feed.awaited_by(task.id)]
+        view |= {"text": describe_result(task, name), "waiting_on": waits, "spent": asdict(task.spent)}
+    return view
+
+
+def feed_view(store: Store, item: FeedItem) -> Json:
+    state = store.tasks.get(item.task).state if item.task else None
+    return asdict(item) | {"task_state": state}
+
+
+def message_view(message: Message) -> Json:
+    place = {"repo": message.origin.repo, "folder": message.origin.folder} if message.origin else {}
+    return {
+        "id": message.id,
+        "sender": message.sender,
+        "text": message.text,
+        "at": message.at,
+        "failed": message.failed,
+    } | place

@@ -1,0 +1,55 @@
+"""The daemon's parts, put together."""
+
+from collections.abc import Callable, Mapping
+
+from sagent.config.live import Settings
+from sagent.llm.access import Access, Sourced
+from sagent.llm.failures import Outage
+from sagent.paths import Home
+from sagent.protocol import Json
+from sagent.records import Origin, now
+from sagent.router.router import Router
+from sagent.store import Store
+from sagent.vault import KeyringUnavailable, Vault
+from sagent.worker import dispatch
+from sagent.worker.control import Control
+from sagent.worker.pool import Pool
+from sagent.worker.services import Services
+
+
+class Daemon:
+    def __init__(self, home: Home, env: Mapping[str, str]) -> None:
+        self.home, self.started = home, now()
+        self.settings, self.vault = Settings(home.config), Vault(home)
+        self.access = Access(self.settings, self._stored_key)
+        self.access.hand_over(env)
+        self.store = Store(home.database)
+        self.services = Services(home, self.store, self.access)
+        self.pool = Pool(self.services)
+        self.control = Control(self.services, self.pool)
+        self.router = Router(self.services, self.control)
+
+    def take_settings(self, env: Mapping[str, str]) -> None:
+        """Any request may bring the key, or follow the edit, that parked work waits for."""
+        self.access.hand_over(env)
+        self.services.outages.look_for_change()
+        self.pool.fill()
+
+    async def _stored_key(self, url: str) -> Sourced:
+        try:
+            return Sourced(await self.vault.fetch(url, self.settings.env) or "", self.vault.place(url))
+        except KeyringUnavailable as reason:
+            raise Outage(f"The keyring cannot be read: {reason}.", "Unlock it, or run `sagent setup`.", url) from None
+
+
+class Call:
+    """One request, as its handler sees it."""
+
+    def __init__(
+        self, daemon: Daemon, key: str, folder: str, env: dict[str, str], emit: Callable[[Json], None]
+    ) -> None:
+        self.daemon, self.store = daemon, daemon.store
+        self.key, self.folder, self.env, self.emit = key, folder, env, emit
+
+    def origin(self) -> Origin:
+        return dispatch.locate(self.daemon.home, self.folder, self.env)

@@ -1,0 +1,57 @@
+"""The entries of a transcript, in no provider's shape."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """Input for the model. One that opens a window stands in for every entry before it."""
+
+    text: str
+    opens_window: bool = False
+    kind: Literal["said"] = "said"
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: str
+    opaque: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    calls: tuple[Call, ...] = ()
+    usage: Usage = Usage()
+    cut_short: bool = False
+    endpoint: str = ""
+    model: str = ""
+    opaque: dict[str, Any] = field(default_factory=dict)  # reasoning that its provider wants back untouched
+    kind: Literal["reply"] = "reply"
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    call: str
+    text: str
+    kind: Literal["result"] = "result"
+
+
+Entry = Said | Reply | Result
+
+
+def as_text(entry: Entry) -> str:
+    """An entry as a person, or a model after a compaction, would read it."""
+    if isinstance(entry, Reply):
+        return "\n".join(filter(None, [entry.text, *(f"{call.name} {call.arguments}" for call in entry.calls)]))
+    return entry.text

@@ -1,0 +1,21 @@
+"""Failures that a person or a model can act on."""
+
+
+class SagentError(Exception):
+    """What went wrong, and what to do about it."""
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause, fix)
+        self.cause = cause
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.fix}".strip()
+
+
+class UsageError(SagentError):
+    """The command line itself is wrong."""
+
+
+class StorageError(SagentError):
+    """Nothing can be recorded, so nobody may carry on as if it had been."""

@@ -1,0 +1,1 @@
+"""Language models behind one interface, `model.Model`. All use of the `openai` SDK lives in this package."""

@@ -1,0 +1,143 @@
+"""Which model serves a role, at what address, with which key."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+from urllib.parse import urlsplit
+
+from sagent.config.live import Settings
+from sagent.llm.failures import Outage
+from sagent.llm.providers import PRESETS, Provider, provider_at
+
+Role = Literal["router", "worker"]
+
+MASK = "[sagent:hidden-key]"
+# Anything shorter is a placeholder for a local server, and masking it would mangle ordinary words.
+_SHORTEST_SECRET = 12
+
+
+@dataclass(frozen=True)
+class Sourced:
+    value: str = ""
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: Provider
+    api: str
+    model: str
+    key: Sourced
+
+    @property
+    def url(self) -> str:
+        return self.provider.base_url
+
+
+class Access:
+    """Keys are held by address, so that a key never follows a change of address to another provider."""
+
+    def __init__(self, settings: Settings, stored_key: Callable[[str], Awaitable[Sourced]]) -> None:
+        self.settings = settings
+        self._stored_key = stored_key
+        self._keys: dict[str, Sourced] = {}
+        self._handed: dict[tuple[str, str], str] = {}
+        self._secrets: list[str] = []
+
+    def hand_over(self, env: Mapping[str, str]) -> None:
+        """Take in a client's variables."""
+        self.settings.hand_over(env)
+        offers = [(preset.key_variable, preset.base_url) for preset in PRESETS.values()]
+        for variable, url in [*offers, ("SAGENT_API_KEY", self._chosen_address().value)]:
+            key = env.get(variable, "").strip()
+            self._hide(key)
+            # A shell that repeats its old key must not undo `sagent setup`.
+            if key and url and self._handed.get((variable, url)) != key:
+                self._handed[variable, url] = key
+                self.hold(url, Sourced(key, f"${variable}"))
+
+    def hold(self, url: str, key: Sourced) -> None:
+        self._hide(key.value)
+        self._keys[url] = key
+
+    def held_key(self, url: str) -> Sourced:
+        return self._keys.get(url, Sourced())
+
+    def mask(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return text
+
+    def address(self) -> Sourced:
+        if (chosen := self._chosen_address()).value:
+            return chosen
+        found = (Sourced(url, key.source) for url, key in self._keys.items() if provider_at(url).strong)
+        return next(found, Sourced())
+
+    def model(self, role: Role) -> Sourced:
+        env, models = self.settings.env, self.settings.config.models
+        provider = provider_at(self.address().value)
+        own, other = (models.router, models.worker) if role == "router" else (models.worker, models.router)
+        variable = f"SAGENT_{role.upper()}_MODEL"
+        return _first(
+            Sourced(env.get(variable, ""), f"${variable}"),
+            Sourced(env.get("SAGENT_MODEL", ""), "$SAGENT_MODEL"),
+            Sourced(own, "config.toml"),
+            Sourced(provider.light if role == "router" else provider.strong, "default"),
+            Sourced(other, "config.toml"),
+        )
+
+    def fingerprint(self) -> object:
+        """Changes whenever something changes that might end an outage."""
+        url = self.address().value
+        return url, self.model("router"), self.model("worker"), self.held_key(url), self.settings.config.models
+
+    async def key_for(self, url: str) -> Sourced:
+        if url not in self._keys and (stored := await self._stored_key(url)).value:
+            self.hold(url, stored)
+        return self.held_key(url)
+
+    async def endpoint(self, role: Role) -> Endpoint:
+        models, url, model = self.settings.config.models, self.address().value, self.model(role).value
+        if not url and models.provider:
+            raise Outage(f"models.provider names no preset: {models.provider}.", f"Use one of {', '.join(PRESETS)}.")
+        if not url:
+            raise Outage("No model is set up.", "Run `sagent setup`, or export a provider's key.")
+        check_address(url)
+        if not model:
+            raise Outage(f"No model is chosen for {url}.", "Run `sagent setup`, or set SAGENT_MODEL.")
+        # A gateway in front of a provider needs that provider's habits, though it never gets its key.
+        provider = provider_at(url)
+        if provider.name == "custom" and (habits := PRESETS.get(models.provider.lower())):
+            provider = replace(habits, base_url=url)
+        key = await self.key_for(url)
+        if not (key.value.isascii() and key.value.isprintable()):
+            raise Outage(f"The key from {key.source} has characters that no key has.", "Copy it again.", url)
+        return Endpoint(provider, provider.api if models.api == "auto" else models.api, model, key)
+
+    def _chosen_address(self) -> Sourced:
+        models = self.settings.config.models
+        preset = PRESETS.get(models.provider.lower())
+        return _first(
+            Sourced(self.settings.env.get("SAGENT_BASE_URL", "").rstrip("/"), "$SAGENT_BASE_URL"),
+            Sourced(models.base_url.rstrip("/"), "config.toml"),
+            Sourced(preset.base_url if preset else "", "config.toml"),
+        )
+
+    def _hide(self, key: str) -> None:
+        if len(key) >= _SHORTEST_SECRET and key not in self._secrets:
+            self._secrets = sorted([*self._secrets, key], key=len, reverse=True)
+
+
+def check_address(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+    except ValueError:
+        sound = False
+    if not sound:
+        raise Outage(f"{url} is not a model's address.", "Write it like https://example.com/v1.")
+
+
+def _first(*candidates: Sourced) -> Sourced:
+    return next((candidate for candidate in candidates if candidate.value), Sourced())

@@ -1,0 +1,91 @@
+"""The SDK, which takes most of a second to import and so is loaded beside the running daemon."""
+
+import functools
+import ssl
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
+
+import httpx2
+import openai
+
+from sagent.llm.access import Endpoint
+from sagent.llm.failures import Outage, Passing, classify
+from sagent.llm.wire import Json, object_in, objects_in, text_in
+from sagent.network import users_proxy
+
+_CONNECT_SECONDS = 15
+_LONGEST_RETRY_AFTER = 120
+
+
+class Connection:
+    """One for each conversation: the SDK's pool slows with the square of its size, and the Router's is its own."""
+
+    def __init__(self, endpoint: Endpoint, env: Mapping[str, str]) -> None:
+        self.endpoint = endpoint
+        address = urlsplit(endpoint.url)
+        proxy = users_proxy(env, address.scheme, address.hostname or "")
+        try:
+            roots = env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE"), env.get("SSL_CERT_DIR")
+            trust = _trust(*roots) if address.scheme == "https" else _trust_nobody()
+            # Redirects stay off, so that a key reaches only the address that it belongs to.
+            http = httpx2.AsyncClient(verify=trust, proxy=proxy, trust_env=False)
+        except (OSError, ValueError, ImportError) as error:
+            fix = "Mend SSL_CERT_FILE or HTTPS_PROXY, then run `sagent daemon restart`."
+            raise Outage(f"The certificate or proxy settings cannot be used: {error}", fix, endpoint.url) from None
+        self._sdk = openai.AsyncOpenAI(
+            base_url=endpoint.url,
+            api_key=endpoint.key.value or "none",
+            http_client=http,
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+        )
+
+    async def stream(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
+        """Plain dicts both ways: the SDK's typed layer costs milliseconds a call, and trips on providers' quirks."""
+        with self._failures():
+            chunks = await self._sdk.post(
+                path, body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[object]
+            )
+            async with chunks:
+                async for chunk in chunks:
+                    yield object_in(chunk)
+
+    async def models(self) -> list[str]:
+        with self._failures():
+            listing = object_in(await self._sdk.get("/models", cast_to=object))
+        return [name for model in objects_in(listing.get("data")) if (name := text_in(model.get("id")))]
+
+    async def close(self) -> None:
+        await self._sdk.close()
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        url = self.endpoint.url
+        try:
+            yield
+        except openai.APIConnectionError as error:
+            raise Passing(f"{url} cannot be reached: {str(error.__cause__ or '') or error.message}") from None
+        except openai.APIError as error:
+            response = error.response if isinstance(error, openai.APIStatusError) else None
+            status = response.status_code if response else None
+            failure = classify(status, error.body, url, self.endpoint.model, self.endpoint.key.source)
+            if response and isinstance(failure, Passing):
+                with suppress(ValueError):
+                    failure.retry_after = min(_LONGEST_RETRY_AFTER, float(response.headers.get("retry-after", 0)))
+            raise failure from None
+        except (ValueError, RecursionError, OSError, httpx2.HTTPError) as error:
+            raise Passing(f"{url} sent a broken answer: {error}") from None
+
+
+@functools.cache
+def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
+    if file or folder:
+        return ssl.create_default_context(cafile=file, capath=folder)
+    return httpx2.create_ssl_context(trust_env=False)
+
+
+@functools.cache
+def _trust_nobody() -> ssl.SSLContext:
+    """Plain HTTP needs no certificates, and loading them costs 30 ms."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -1,0 +1,135 @@
+"""One conversation's line to its model: either wire format, with deadlines and retries."""
+
+import asyncio
+import importlib
+import json
+import random
+import re
+from collections.abc import Callable, Mapping
+from contextlib import aclosing
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from sagent.entries import Call, Reply, as_text
+from sagent.llm import chat, responses
+from sagent.llm.access import Access, Endpoint, Role
+from sagent.llm.failures import ModelError, Outage, Passing, Rejected, classify
+from sagent.llm.wire import Assembler, Request, StreamError
+from sagent.text import storable
+
+if TYPE_CHECKING:
+    from sagent.llm.connection import Connection
+
+_TRIES = 6
+_LONGEST_REPLY = 4_000_000  # characters; no model's output limit comes near
+# Real text has three to five characters to a token, so far more than that means that some never arrived.
+_MOST_CHARACTERS_A_TOKEN = 10
+_SHORTEST_TELLING_PROMPT = 16_000
+
+_connection_class: "type[Connection] | None" = None
+
+
+async def load_sdk() -> "type[Connection]":
+    global _connection_class
+    if _connection_class is None:
+        _connection_class = (await asyncio.to_thread(importlib.import_module, "sagent.llm.connection")).Connection
+    return _connection_class
+
+
+async def connect(endpoint: Endpoint, env: Mapping[str, str]) -> "Connection":
+    return (await load_sdk())(endpoint, env)
+
+
+class Model:
+    def __init__(
+        self,
+        access: Access,
+        role: Role,
+        on_reply: Callable[[Endpoint, bool], None] = lambda *_: None,
+        tries: int = _TRIES,
+    ) -> None:
+        """`on_reply` hears of each call that worked, and whether the server seems to have cut its prompt."""
+        self._access, self._role, self._on_reply, self._tries = access, role, on_reply, tries
+        self._connection: Connection | None = None
+
+    async def complete(self, request: Request, on_text: Callable[[str | None], None] = lambda _: None) -> Reply:
+        """`on_text` gets the reply as it streams, and None when what it got so far is void."""
+        attempt = 1
+        while True:
+            endpoint = await self._access.endpoint(self._role)
+            try:
+                reply = await self._ask(endpoint, request, on_text)
+            except ModelError as error:
+                error.cause = storable(self._access.mask(error.cause))  # providers quote the key that they refuse
+                on_text(None)
+                if not isinstance(error, Passing):
+                    raise
+                if attempt == self._tries:
+                    raise Outage(error.cause, "Check the server and your connection.", endpoint.url) from None
+                await self.close()
+                backoff = self._access.settings.config.models.retry_seconds * 2 ** (attempt - 1)
+                await asyncio.sleep(max(error.retry_after, backoff * random.uniform(0.75, 1.25)))
+                attempt += 1
+            else:
+                self._on_reply(endpoint, _was_cut(request, reply))
+                return reply
+
+    async def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.close()
+
+    async def _ask(self, endpoint: Endpoint, request: Request, on_text: Callable[[str], None]) -> Reply:
+        if self._connection is None or self._connection.endpoint != endpoint:
+            await self.close()
+            self._connection = await connect(endpoint, self._access.settings.env)
+        wire = responses if endpoint.api == "responses" else chat
+        body = {"model": endpoint.model, "stream": True} | endpoint.provider.body | wire.body(request, endpoint)
+        if endpoint.provider.cache_field:
+            body[endpoint.provider.cache_field] = f"sagent-{request.conversation}"
+        assembler: Assembler = wire.Assembler()
+        limits, clock = self._access.settings.config.models, asyncio.get_running_loop().time
+        try:
+            # Only content moves the deadline: some servers send keep-alives for ever.
+            async with asyncio.timeout(limits.first_token_seconds) as deadline:
+                async with aclosing(self._connection.stream(wire.PATH, body)) as chunks:
+                    async for chunk in chunks:
+                        before = assembler.size
+                        if text := assembler.add(chunk):
+                            on_text(storable(text))
+                        if assembler.size > _LONGEST_REPLY:
+                            raise Rejected(f"{endpoint.model} sent a reply that never ends.")
+                        if assembler.size > before:
+                            deadline.reschedule(clock() + limits.stall_seconds)
+        except TimeoutError:
+            if assembler.reply() is None:
+                raise Passing(f"{endpoint.url} stopped answering.") from None
+        except StreamError as error:
+            raise classify(None, error.body, endpoint.url, endpoint.model, endpoint.key.source) from None
+        if (reply := assembler.reply()) is None:
+            raise Passing(f"{endpoint.url} ended its answer early.")
+        return _sound(reply, request, endpoint)
+
+
+def _sound(reply: Reply, request: Request, endpoint: Endpoint) -> Reply:
+    """A reply that can be stored and sent back, whatever came: valid text, and a usable, unique id for each call."""
+    taken = {call.id for entry in request.entries if isinstance(entry, Reply) for call in entry.calls}
+    calls = []
+    for call in reply.calls:
+        id = call.id
+        if id in taken or not re.fullmatch(r"[\w.:|+/=-]+", id, re.ASCII):
+            id = next(made for n in range(len(taken) + 1) if (made := f"call_{len(taken) + n:04}") not in taken)
+        taken.add(id)
+        name = re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "unnamed"
+        calls.append(Call(id, name, storable(call.arguments), _storable_json(call.opaque)))
+    clean = replace(reply, text=storable(reply.text), calls=tuple(calls), opaque=_storable_json(reply.opaque))
+    return replace(clean, endpoint=endpoint.url, model=endpoint.model)
+
+
+def _storable_json(value: dict[str, object]) -> dict[str, object]:
+    return json.loads(storable(json.dumps(value, ensure_ascii=False))) if value else {}
+
+
+def _was_cut(request: Request, reply: Reply) -> bool:
+    sent = len(request.prompt) + sum(len(as_text(entry)) for entry in request.entries)
+    return sent > _SHORTEST_TELLING_PROMPT and 0 < reply.usage.input < sent / _MOST_CHARACTERS_A_TOKEN

@@ -1,0 +1,68 @@
+"""What the two wire formats share."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from sagent.entries import Call, Entry, Reply
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Json
+
+
+@dataclass(frozen=True)
+class Request:
+    conversation: str
+    prompt: str
+    tools: Sequence[ToolSpec]
+    entries: Sequence[Entry]
+
+
+class StreamError(Exception):
+    """The stream itself reported a failure."""
+
+    def __init__(self, body: object) -> None:
+        self.body = body
+
+
+class Assembler(Protocol):
+    """Builds one reply from a stream's chunks."""
+
+    size: int  # how much has arrived; keep-alives add nothing
+
+    def add(self, chunk: Json) -> str:
+        """Take a chunk, and return any new text for people to see."""
+
+    def reply(self) -> Reply | None:
+        """None if the stream ended before the reply did."""
+
+
+def replayed_arguments(call: Call) -> str:
+    """Providers refuse a history that holds broken JSON, even their own."""
+    try:
+        return call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
+    except (ValueError, RecursionError):
+        return "{}"
+
+
+def text_in(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def object_in(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def count_in(value: object) -> int:
+    return value if isinstance(value, int) and value > 0 else 0

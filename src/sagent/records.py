@@ -1,0 +1,188 @@
+"""The things that sagent keeps: messages, tasks, feed items and grants."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+
+def now() -> str:
+    return datetime.now().astimezone().isoformat(timespec="milliseconds")
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a person typed something."""
+
+    folder: str
+    repo: str | None
+    shell: dict[str, str]  # the variables that find their toolchains; never a secret
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Message:
+    id: str
+    sender: Literal["owner", "sagent"]
+    text: str
+    at: str
+    origin: Origin | None = None
+    status: Literal["pending", "read", "answered"] = "pending"
+    reply: str | None = None  # the id of the message that answers this one
+    failed: bool = False  # this reply says why there is no real one
+    resumes: int = 0
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    WORKING = "working"
+    WAITING = "waiting"
+    READY = "ready"
+    UNPROVEN = "unproven"
+    MERGED = "merged"
+    DONE = "done"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    DROPPED = "dropped"
+
+    @property
+    def under_way(self) -> bool:
+        return self in (State.QUEUED, State.WORKING, State.WAITING)
+
+
+class Phase(StrEnum):
+    """What the daemon owes a task next. Every phase can be run again from its start."""
+
+    WORK = "work"
+    PROVE = "prove"
+    MERGE = "merge"
+    LAND = "land"
+    SAVE = "save"
+    RELEASE = "release"
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    command: str
+    chosen_by: Literal["person", "repository", "worker"]
+    folder: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CheckRun:
+    command: str
+    chosen_by: Literal["person", "repository", "worker"]
+    commit: str
+    exit_code: int
+    output: str
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    outcome: Literal["done", "blocked", "nothing"]
+    summary: str
+    check: str | None = None
+    repro: str | None = None
+    findings: str | None = None
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+    tests: tuple[str, ...] = ()  # the changes to tests and their configuration, such as "deleted tests/test_a.py"
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    steps: int = 0
+    tokens: int = 0
+    seconds: float = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Task:
+    id: str = ""
+    title: str
+    origin: Origin
+    state: State = State.QUEUED
+    phase: Phase | None = Phase.WORK
+    created: str = field(default_factory=now)
+    updated: str = field(default_factory=now)
+
+    read_only: bool = False
+    uncommitted: bool = False
+    follows: str | None = None
+    subfolder: str = ""
+    check: Command | None = None
+    setup: Command | None = None
+
+    base: str | None = None  # a branch; None when HEAD was detached
+    base_commit: str | None = None
+    dirty: bool = False  # the checkout had edits that the task does not see
+    branch: str | None = None
+    worktree: str | None = None
+    unconfined: bool = False  # some of it ran with the sandbox off
+    set_up_with: str = ""  # the set-up command that has succeeded in the worktree
+    restore: str | None = None  # a tree that the worktree must be put back to before anything else runs in it
+
+    spent: Spent = Spent()  # since a person last gave it the go-ahead
+    resumes: int = 0
+    failures: int = 0
+    report: Report | None = None
+
+    summary: str | None = None
+    commit: str | None = None
+    changes: Changes = Changes()
+    checks: tuple[CheckRun, ...] = ()
+    base_check: CheckRun | None = None  # set when the check fails on the base too
+    conflicts: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what the person should know beside the summary
+    obstacles: tuple[str, ...] = ()  # what the sandbox blocked, and what would allow it
+
+    merging_from: State | None = None  # the state to return to if a merge is refused
+    refusal: tuple[str, str] | None = None  # why the last merge was, and the fix
+
+    @property
+    def repo(self) -> str | None:
+        return self.origin.repo
+
+
+@dataclass(frozen=True, slots=True)
+class Letter:
+    """Something for a Worker to read at its next step."""
+
+    id: int
+    kind: Literal["brief", "steer", "news"]
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FeedItem:
+    id: str = ""
+    kind: Literal["result", "question", "approval", "notice"]
+    text: str
+    task: str | None = None
+    repo: str | None = None
+    host: str | None = None
+    at: str = field(default_factory=now)
+    answer: str | None = None  # how it was closed; None while it is open
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    repo: str | None  # None: every repository
+    host: str
+    port: int | None = None
+    allowed: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    number: int
+    kind: Literal["message", "task", "feed"]
+    subject: str
+    change: str
+    at: str

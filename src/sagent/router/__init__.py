@@ -1,0 +1,1 @@
+"""The one long-lived conversation, which talks and dispatches."""

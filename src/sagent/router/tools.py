@@ -1,0 +1,81 @@
+"""The Router's tools. They only change state, so each call, its change and its result commit together."""
+
+import os
+from dataclasses import replace
+
+from sagent.agent.tools import Change, Tool
+from sagent.errors import SagentError
+from sagent.records import Message, Origin, Task
+from sagent.worker import dispatch
+from sagent.worker.control import Control
+from sagent.worker.services import Services
+
+
+class RouterTools:
+    def __init__(self, services: Services, control: Control) -> None:
+        self._services, self._store, self._control = services, services.store, control
+
+    def all(self) -> list[Tool]:
+        return [Tool(method, acts=False) for method in (self.start_task, self.tell_task, self.stop_task)]
+
+    async def start_task(
+        self,
+        title: str,
+        brief: str = "",
+        request: str = "",
+        repo: str = "",
+        read_only: bool = False,
+        uncommitted: bool = False,
+    ) -> Change:
+        """Give one piece of work to a new Worker. title: like a commit's subject. request: the id of the message that
+        asked (default: the newest). repo: a repository's name or path (default: where that message was typed)."""
+        message = self._request(request)
+        assert message.origin
+        origin = self._origin(repo, message.origin) if repo.strip() else message.origin
+        wish = Task(title=title, origin=origin, read_only=read_only, uncommitted=uncommitted and not read_only)
+        plan = await dispatch.plan(self._services, wish, message.text, brief)
+
+        def apply(key: str) -> str:
+            task = self._control.start(plan, key)
+            where = f"in {self._store.repos.name_of(task.repo)}" if task.repo else "in a scratch folder (no repository)"
+            dirty = " The checkout has uncommitted edits, which it does not see: say so." if task.dirty else ""
+            return f"Started {task.id} {where}.{dirty}"
+
+        return Change(apply)
+
+    async def tell_task(self, task: str, text: str, request: str = "") -> Change:
+        """Pass a message to a task's Worker, resuming it if it has finished. request: as for start_task."""
+        words = self._request(request).text.strip()
+        told = (
+            text
+            if text.strip() == words
+            else f"{text}\n\n(In their own words, which may cover other tasks too: {words})"
+        )
+        id, tell = self._store.tasks.get(task).id, await self._control.telling(task, told)
+
+        def apply(key: str) -> str:
+            reached = tell(key)
+            return f"Told {id}." if reached.id == id else f"{id} is merged, so {reached.id} was started to follow it."
+
+        return Change(apply)
+
+    async def stop_task(self, task: str) -> Change:
+        """Stop a task. Its work is kept."""
+        return Change(lambda _: f"Stopped {self._control.stop(task).id}.")
+
+    def _request(self, id: str) -> Message:
+        message = self._store.messages.get(id) if id.strip() else self._store.messages.newest_read()
+        if message is None or message.sender != "owner":
+            raise SagentError(f"{id} is not a message from the person.", "Give the id of the message that asked.")
+        return message
+
+    def _origin(self, repo: str, typed_at: Origin) -> Origin:
+        named = repo.strip()
+        if named.startswith("~/"):
+            named = typed_at.shell["HOME"] + named[1:]
+        path = self._store.repos.path_of(named) or os.path.join(typed_at.folder, named)
+        origin = dispatch.locate(self._services.home, path, {}) if os.path.isdir(path) else None
+        if origin is None or origin.repo is None:
+            known = ", ".join(self._store.repos.newest(30)) or "none"
+            raise SagentError(f"{repo} is not a repository.", f"The known ones: {known}. Otherwise ask for its path.")
+        return typed_at if origin.folder == typed_at.repo else replace(origin, shell=typed_at.shell)

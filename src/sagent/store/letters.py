@@ -1,0 +1,32 @@
+"""Each Worker's inbox."""
+
+from typing import Literal
+
+from sagent.records import Letter
+from sagent.store.database import Database
+
+
+class Letters:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def post(self, task: str, kind: Literal["brief", "steer", "news"], text: str, key: str | None = None) -> None:
+        with self._db.transaction():
+            self._db.rows("INSERT INTO letters (key, task, kind, text) VALUES (?, ?, ?, ?)", key, task, kind, text)
+            self._db.touch(task)
+
+    def was_posted(self, key: str) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM letters WHERE key = ?", key))
+
+    def has_unread(self, task: str, kind: str | None = None) -> bool:
+        sql = "SELECT 1 FROM letters WHERE task = ? AND read = 0 AND kind = coalesce(?, kind) LIMIT 1"
+        return bool(self._db.rows(sql, task, kind))
+
+    def take(self, task: str) -> list[Letter]:
+        sql = "UPDATE letters SET read = 1 WHERE task = ? AND read = 0 RETURNING number, kind, text"
+        return [Letter(*row) for row in sorted(self._db.rows(sql, task))]
+
+    def standing(self, task: str) -> list[Letter]:
+        """The brief and every instruction read since: what a Worker must never lose."""
+        sql = "SELECT number, kind, text FROM letters WHERE task = ? AND read = 1 AND kind != 'news' ORDER BY number"
+        return [Letter(*row) for row in self._db.rows(sql, task)]

@@ -1,0 +1,55 @@
+"""Tasks, which are also the Workers' queue."""
+
+from typing import Any
+
+from sagent.records import State, Task, now
+from sagent.store.table import Table
+
+_RUNNABLE = "phase IS NOT NULL AND state != 'waiting'"
+
+
+class Tasks(Table[Task]):
+    name, letter, noun, hint = "tasks", "t", "task", "`sagent tasks` lists them."
+
+    def add(self, key: str, task: Task) -> Task:
+        with self._db.transaction():
+            task = self._insert(key, task)
+            self._announce(task)
+            return task
+
+    def with_key(self, key: str) -> Task | None:
+        return next(iter(self._select("key = ?", key)), None)
+
+    def update(self, id: str, **changes: Any) -> Task:
+        with self._db.transaction():
+            task = self._update(id, updated=now(), **changes)
+            if "state" in changes:
+                self._announce(task)
+            elif "phase" in changes:
+                self._db.emit("task", task.id, task.phase or "settled")
+            return task
+
+    def after(self, number: int, limit: int) -> list[Task]:
+        return self._select("number > ? ORDER BY number LIMIT ?", number, limit)
+
+    def in_state(self, *states: State, limit: int = -1) -> list[Task]:
+        """The newest tasks in these states, oldest first."""
+        marks = ", ".join("?" * len(states))
+        return self._select(f"state IN ({marks}) ORDER BY number DESC LIMIT ?", *states, limit)[::-1]
+
+    def runnable(self, needs_slot: bool, limit: int = -1) -> list[str]:
+        sql = f"SELECT number FROM tasks WHERE {_RUNNABLE} AND needs_slot = ? ORDER BY number LIMIT ?"
+        return [f"t{number}" for (number,) in self._db.rows(sql, needs_slot, limit)]
+
+    def count_by_state(self) -> dict[str, int]:
+        return dict(self._db.rows("SELECT state, count(*) FROM tasks GROUP BY state"))
+
+    def take_unseen(self, limit: int) -> list[Task]:
+        """The newest tasks whose state changed since this was last called."""
+        tasks = self._select("number IN (SELECT task FROM unseen_tasks ORDER BY task DESC LIMIT ?)", limit)
+        self._db.rows("DELETE FROM unseen_tasks WHERE true")
+        return tasks
+
+    def _announce(self, task: Task) -> None:
+        self._db.rows("INSERT OR IGNORE INTO unseen_tasks VALUES (?)", int(task.id[1:]))
+        self._db.emit("task", task.id, task.state)

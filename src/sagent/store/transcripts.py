@@ -1,0 +1,38 @@
+"""Append-only transcripts: the Router's, and one for each task."""
+
+from contextlib import AbstractContextManager
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter
+
+from sagent.entries import Entry, Said
+from sagent.records import now
+from sagent.store.database import Database
+
+_ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
+
+
+class Transcript:
+    def __init__(self, database: Database, name: str) -> None:
+        self._db = database
+        self.name = name
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return self._db.transaction()
+
+    def length(self) -> int:
+        return int(self._db.value("SELECT max(position) FROM entries WHERE transcript = ?", self.name) or 0)
+
+    def append(self, entry: Entry) -> None:
+        opens_window = isinstance(entry, Said) and entry.opens_window
+        row = (self.name, self.length() + 1, opens_window, now(), _ENTRY.dump_json(entry).decode())
+        self._db.rows("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", *row)
+
+    def window(self) -> list[Entry]:
+        start = self._db.value("SELECT max(position) FROM entries WHERE transcript = ? AND opens_window", self.name)
+        return [entry for _, entry in self.after((start or 1) - 1)]
+
+    def after(self, position: int, limit: int = -1) -> list[tuple[str, Entry]]:
+        """Entries, each with its time."""
+        sql = "SELECT at, body FROM entries WHERE transcript = ? AND position > ? ORDER BY position LIMIT ?"
+        return [(at, _ENTRY.validate_json(body)) for at, body in self._db.rows(sql, self.name, position, limit)]

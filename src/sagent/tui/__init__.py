@@ -1,0 +1,1 @@
+"""What people look at. It reaches the daemon only through `sagent.client`."""

@@ -1,0 +1,118 @@
+"""Tasks and feed items as plain lines, for commands and for the line-by-line chat."""
+
+import unicodedata
+from collections.abc import Sequence
+from datetime import datetime
+
+from sagent.protocol import Json
+from sagent.text import counted, printable
+
+_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
+
+
+def age(time: str) -> str:
+    seconds = (datetime.now().astimezone() - datetime.fromisoformat(time)).total_seconds()
+    return next((f"{seconds // size:.0f}{unit}" for size, unit in _UNITS if seconds >= size), "now")
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The last column is not padded, so it may be of any length."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(_width(row[column]) for row in cells) for column in range(len(cells[0]) - 1)]
+    padded = ([c + " " * (w - _width(c)) for c, w in zip(row, widths, strict=False)] + row[-1:] for row in cells)
+    return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def task_table(tasks: Sequence[Json]) -> str:
+    if not tasks:
+        return "No tasks yet."
+    rows = [
+        (
+            task["id"],
+            task["state"],
+            task["repo_name"] or "-",
+            age(task["created"]),
+            size(task),
+            verdict(task),
+            task["title"],
+        )
+        for task in tasks
+    ]
+    return table([("ID", "STATE", "REPO", "AGE", "LINES", "CHECK", "TITLE"), *rows])
+
+
+def size(task: Json) -> str:
+    return "+{added} -{removed}".format(**task["changes"]) if task["commit"] else "-"
+
+
+def verdict(task: Json) -> str:
+    if task["check"]:
+        return "failed" if task["check"]["exit_code"] else "passed"
+    return "unchecked" if task["commit"] else "-"
+
+
+def next_steps(item: Json, prefix: str) -> str:
+    """How to answer a feed item. `prefix` is "/" in the chat, and "sagent " in a shell."""
+    feed, tasks = (prefix, prefix) if prefix == "/" else (f"{prefix}feed ", f"{prefix}tasks ")
+    id, task, state = item["id"], item["task"], item["task_state"]
+    if item["kind"] == "approval":
+        return f"{feed}approve {id} (this repository) | {feed}approve {id} --always | {feed}deny {id}"
+    if item["kind"] == "question":
+        return f"{feed}answer {id} TEXT"
+    if item["kind"] == "notice" or state == "done":
+        return f"{feed}approve {id} (dismisses it)"
+    if state == "ready":
+        return f"{tasks}merge {task} | {tasks}diff {task} | {tasks}tell {task} TEXT | {tasks}drop {task}"
+    landing = f"{tasks}merge {task} --anyway" if state == "unproven" else f"{tasks}resume {task}"
+    return f"{landing} | {tasks}tell {task} TEXT | {tasks}drop {task}"
+
+
+def feed_item(item: Json, prefix: str) -> str:
+    heading = f"{item['task']} asks: " if item["kind"] == "question" else ""
+    # Indented, so that no line of a Worker's text can pass for another item.
+    text = printable(item["text"]).replace("\n", "\n    ")
+    return f"{item['id']:<3} {heading}{text}\n    > {next_steps(item, prefix)}"
+
+
+def feed_list(items: Sequence[Json], prefix: str) -> str:
+    return "\n\n".join(feed_item(item, prefix) for item in items) or "Nothing needs you."
+
+
+def started(task: Json) -> str:
+    where = f"{task['repo_name']}, on {task['base'] or 'a detached HEAD'}" if task["repo"] else "in a scratch folder"
+    dirty = "\nIt starts from the last commit, without your uncommitted edits (--uncommitted includes them)."
+    return f"{task['id']} started: {task['title']} ({where})" + (dirty if task["dirty"] else "")
+
+
+def merged(task: Json) -> str:
+    how = (
+        "into your working tree, uncommitted" if task["uncommitted"] else f"into {task['base']} as {task['commit'][:8]}"
+    )
+    return "\n".join([f"{task['id']} merged {how}: {task['title']}", *_kept(task)])
+
+
+def ended(task: Json) -> str:
+    return "\n".join([f"{task['id']} {task['state']}: {task['title']}", *_kept(task)])
+
+
+def told(task: Json, asked: str) -> str:
+    return f"Told {task['id']}." if task["id"][1:] == asked.lower().lstrip("t") else started(task)
+
+
+def _kept(task: Json) -> list[str]:
+    return [note for note in task["notes"] if " is kept" in note]
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def pushed(push: Json) -> str:
+    said = [f"Pushed {push['branch']} to {push['remote']}."]
+    if push["unpushed"]:
+        said.append(f"{counted(push['unpushed'], 'commit')} of yours that {push['remote']} lacked went with it.")
+    if push["state"] != "ready":
+        said.append(f"{push['id']} is {push['state']}: no passing check stands behind it.")
+    return "\n".join(
+        [*said, f"Open a pull request: {push['url']}" if push["url"] else "That remote has no web address."]
+    )

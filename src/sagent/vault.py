@@ -1,0 +1,79 @@
+"""Stored keys: in the system's keyring, or in an owner-only file where there is none.
+
+The keyring is only ever opened by a short-lived child, which keeps its libraries out of the daemon's memory and
+puts a limit on a keyring that hangs.
+"""
+
+import asyncio
+import json
+import subprocess
+import sys
+from collections.abc import Mapping
+
+from sagent.paths import Home, fingerprint, replace_file
+
+_KEYRING_SECONDS = 10
+_CHILD = """
+import json, sys, keyring
+verb, *arguments = json.load(sys.stdin)
+print(json.dumps(getattr(keyring, verb)(*arguments)))
+"""
+
+
+class KeyringUnavailable(Exception):
+    pass
+
+
+class Vault:
+    def __init__(self, home: Home) -> None:
+        self.file = home.state / "keys.json"
+        self._service = f"sagent-{fingerprint(home.state)}"
+
+    async def store(self, name: str, value: str, env: Mapping[str, str]) -> str:
+        """Keep a key, and say where it went."""
+        try:
+            await self._keyring(env, "set_password", name, value)
+            kept = await self._keyring(env, "get_password", name) == value  # the null backend accepts and forgets
+        except KeyringUnavailable:
+            kept = False
+        replace_file(self.file, json.dumps(self._index() | {name: None if kept else value}))
+        return self.place(name)
+
+    async def fetch(self, name: str, env: Mapping[str, str]) -> str | None:
+        index = self._index()
+        if name not in index:
+            return None
+        return index[name] or await self._keyring(env, "get_password", name)
+
+    def place(self, name: str) -> str:
+        """Where a key is kept; empty if it is not."""
+        if self.is_in_keyring(name):
+            return "the keyring"
+        return f"the owner-only file {self.file}" if name in self._index() else ""
+
+    def is_in_keyring(self, name: str) -> bool:
+        return self._index().get(name, "") is None
+
+    async def probe(self, env: Mapping[str, str]) -> None:
+        await self._keyring(env, "get_password", "probe")
+
+    def _index(self) -> dict[str, str | None]:
+        """Each stored key's value, or None where the keyring has it."""
+        return json.loads(self.file.read_bytes()) if self.file.exists() else {}
+
+    async def _keyring(self, env: Mapping[str, str], verb: str, *arguments: str) -> str | None:
+        try:
+            child = await asyncio.to_thread(
+                subprocess.run,
+                [sys.executable, "-P", "-c", _CHILD],
+                input=json.dumps([verb, self._service, *arguments]).encode(),
+                env=env,
+                capture_output=True,
+                timeout=_KEYRING_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise KeyringUnavailable(f"it did not answer in {_KEYRING_SECONDS} seconds") from None
+        if child.returncode:
+            raise KeyringUnavailable("none is running, or it is locked")
+        value: str | None = json.loads(child.stdout)
+        return value

@@ -1,0 +1,45 @@
+"""What a Worker is told about its workspace."""
+
+from sagent.worker.run import Run
+
+
+def describe_workspace(run: Run) -> str:
+    task, sandbox = run.task, run.workspace.layout.sandbox
+    facts = [f"Your worktree is {run.workspace.path}."]
+    if not task.repo:
+        facts.append("It is a scratch folder: there is no repository and no commit. Hand outputs over with `files`.")
+    else:
+        facts.append(
+            f"It is a copy of {task.repo}, which you cannot see, at {task.base or 'a detached HEAD'} ({run.base[:10]})."
+        )
+    if task.subfolder:
+        facts.append(f"The person asked from the folder {task.subfolder}.")
+    if task.repo and (task.read_only or task.uncommitted):
+        facts.append(
+            "The files are as the person has them now. Any uncommitted edits of theirs are the last commit here."
+        )
+    elif task.dirty:
+        facts.append("The person has uncommitted edits that are not in it.")
+    if task.read_only:
+        facts.append("This task is read-only: look, and give your whole answer as the summary of `report`.")
+    elif task.repo:
+        if setup := run.setup:
+            facts.append(f"The set-up command has been run: `{setup.command}`.")
+        else:
+            facts.append("No set-up has run, and ignored files (installed dependencies too) were not copied.")
+        check = next((check for check in run.checks if check.chosen_by != "worker"), None)
+        where = f", run in {check.folder}" if check and check.folder else ""
+        facts.append(
+            f"The check is `{check.command}`{where}." if check else "There is no check, so name one in your report."
+        )
+    if ports := run.gate.forwarded_ports():
+        facts.append(
+            f"These ports of 127.0.0.1 lead to services on the person's machine: {', '.join(map(str, ports))}."
+        )
+    if run.settings.env:
+        facts.append(f"The person has set these variables for you: {', '.join(run.settings.env)}.")
+    if not sandbox.confines:
+        facts.append("The sandbox is off: commands act on the person's real machine and git. Touch only your worktree.")
+    elif not sandbox.isolates:
+        facts.append("Servers can listen only on the ports in $SAGENT_PORTS, git is read-only, and /tmp is $TMPDIR.")
+    return "\n".join(["## Workspace", *facts, *task.notes])

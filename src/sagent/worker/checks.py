@@ -1,0 +1,82 @@
+"""Running a task's checks on the very commit that it offers, and judging what they say."""
+
+import hashlib
+import re
+from contextlib import AsyncExitStack
+
+from sagent.records import CheckRun, Command, State
+from sagent.text import clip
+from sagent.worker.endings import finish, send_back
+from sagent.worker.run import TIMED_OUT, Run
+
+# Such a failure says more about this worktree than about the commit, so no other task may inherit it.
+_UNFIT_ENVIRONMENT = re.compile(r"\[sagent\] |No module named|Cannot find (module|package)|not found")
+
+
+async def checks_pass(run: Run, commit: str) -> bool:
+    """If they do not, the task has been sent back to its Worker or has ended."""
+    checks = run.checks
+    runs = tuple([await _run_on(run, check, commit, commit) for check in checks])
+    run.update(checks=runs)
+    failed = [(check, result) for check, result in zip(checks, runs, strict=True) if result.exit_code]
+    if not failed:
+        run.update(base_check=None)
+        return True
+    check, _ = failed[0]
+    told = "\n\n".join(
+        f"The check `{r.command}` failed on your commit (exit {r.exit_code}):\n{r.output}" for _, r in failed
+    )
+    # A Worker's own check may well fail on the base: it tests the fix.
+    on_base = await _run_on_base(run, check, commit) if check.chosen_by != "worker" else None
+    reason = f"the check `{check.command}` fails"
+    with run.store.transaction():
+        was_told = run.task.base_check is not None
+        run.update(base_check=on_base if on_base and on_base.exit_code else None)
+        if not (on_base and on_base.exit_code):
+            send_back(run, reason, f"{told}\n\nMend the cause, and report again.")
+        elif was_told:
+            finish(run, State.UNPROVEN, reason)
+        else:
+            letter = (
+                f"{told}\n\nIt also fails on the base commit, without your changes (exit {on_base.exit_code}):\n"
+                f"{clip(on_base.output, 4000)}\n\nCompare the two. Mend what your change broke, what your task is "
+                "about, and any missing dependency. Do not chase unrelated failures: if only those remain, report done "
+                "again and say so."
+            )
+            send_back(run, reason, letter, counts=False)
+    return False
+
+
+async def _run_on_base(run: Run, check: Command, commit: str) -> CheckRun:
+    conditions = (
+        run.task.repo,
+        run.base,
+        check.command,
+        check.folder,
+        run.setup,
+        run.settings,
+        run.gate.forwarded_ports(),
+    )
+    key = hashlib.sha256(repr(conditions).encode()).hexdigest()
+    async with run.services.locks[f"base check {key}"]:  # tasks that fail together run it once
+        if cached := run.store.repos.base_check(key):
+            return cached
+        result = await _run_on(run, check, run.base, commit)
+        if not result.exit_code or (result.exit_code < TIMED_OUT and not _UNFIT_ENVIRONMENT.search(result.output)):
+            run.store.repos.keep_base_check(key, result)
+        return result
+
+
+async def _run_on(run: Run, check: Command, commit: str, offered: str) -> CheckRun:
+    """In the worktree, with its installed dependencies. Whatever the check does to the files is undone."""
+    async with AsyncExitStack() as ports:
+        for port in run.gate.forwarded_ports():  # in ascending order, so that two tasks never deadlock
+            await ports.enter_async_context(run.services.locks[f"port {port}"])
+        run.update(restore=offered)
+        if commit != offered:
+            await run.workspace.worktree.keeper.check_out(commit)
+        ran = await run.to_end(check.command, check.folder)
+    await run.put_back()
+    return CheckRun(
+        command=check.command, chosen_by=check.chosen_by, commit=commit, exit_code=ran.exit_code, output=ran.output
+    )

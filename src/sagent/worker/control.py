@@ -1,0 +1,143 @@
+"""What people and the Router can do to a task. Each act is a change of state, which the pool then follows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from sagent.errors import SagentError
+from sagent.records import Phase, Spent, State, Task
+from sagent.worker import dispatch
+from sagent.worker.pool import Pool
+from sagent.worker.services import Services
+from sagent.worker.waiting import stop_waiting, withdraw_result
+
+Act = Callable[[str], Task]  # applied with a key that makes a repeat harmless
+
+_MERGING = (Phase.MERGE, Phase.LAND)
+
+
+class Control:
+    def __init__(self, services: Services, pool: Pool) -> None:
+        self._services, self._store, self._pool = services, services.store, pool
+
+    def start(self, plan: dispatch.Plan, key: str) -> Task:
+        with self._store.transaction():
+            if earlier := self._store.tasks.with_key(key):
+                return earlier
+            if plan.task.repo:
+                self._store.repos.name_of(plan.task.repo)
+            task = self._store.tasks.add(key, plan.task)
+            self._store.letters.post(task.id, "brief", plan.brief)
+            return task
+
+    async def telling(self, id: str, text: str) -> Act:
+        """Prepare to pass words on to a task; or, if it has been merged, to a new one that follows it."""
+        if not text.strip():
+            raise SagentError("There is nothing to tell.", "Give the text after the task's id.")
+        task = self._store.tasks.get(id)
+        if task.state is State.MERGED:
+            plan = await self._follow_up(task, text)
+            return lambda key: self.start(plan, key)
+        if task.state is State.DONE:
+            await self._pool.settled(task.id)
+        return lambda key: self._tell(task.id, self._services.access.mask(text), key)
+
+    def resume(self, id: str) -> Task:
+        task = self._store.tasks.get(id)
+        if task.state is State.WAITING:
+            self._services.outages.retry()
+            if items := self._store.feed.awaited_by(task.id):
+                raise SagentError(f"{task.id} waits on {', '.join(items)}.", "See `sagent feed`.")
+        if task.state.under_way:
+            return self._store.tasks.get(id)
+        if task.state not in (State.STOPPED, State.FAILED, State.UNPROVEN):
+            raise SagentError(
+                f"{task.id} is {task.state}: there is nothing to resume.", "`sagent tasks tell` follows up."
+            )
+        with self._store.transaction():
+            if self._store.transcript(task.id).length():
+                self._store.letters.post(
+                    task.id, "news", "The person has resumed this task. Finish it, and report again."
+                )
+            return self._reopen(task)
+
+    def stop(self, id: str) -> Task:
+        task = self._store.tasks.get(id)
+        if task.state is State.STOPPED:
+            return task
+        if not task.state.under_way or task.phase is Phase.LAND:
+            now = "landing" if task.phase is Phase.LAND else task.state
+            raise SagentError(
+                f"{task.id} is {now}, so there is nothing to stop.", "`sagent tasks drop` discards a task."
+            )
+        if task.merging_from:
+            refusal = (f"The merge of {task.id} was stopped.", "Nothing was changed.")
+            return self._take_over(task, state=task.merging_from, phase=None, merging_from=None, refusal=refusal)
+        return self._take_over(task, state=State.STOPPED, phase=Phase.SAVE)
+
+    def drop(self, id: str) -> Task:
+        task = self._store.tasks.get(id)
+        if task.state is State.MERGED or task.phase is Phase.LAND:
+            raise SagentError(f"{task.id} has been merged.", "`git revert` takes it back.")
+        with self._store.transaction():
+            withdraw_result(self._store, task.id, "dropped")
+            refusal = (f"{task.id} was dropped.", "Nothing was changed.")
+            return self._take_over(task, state=State.DROPPED, phase=Phase.RELEASE, merging_from=None, refusal=refusal)
+
+    def merge(self, id: str, anyway: bool) -> Task:
+        """Recorded before anything is done, so that it goes on after a crash."""
+        task = self._store.tasks.get(id)
+        if task.state is State.MERGED or task.phase in _MERGING:
+            return task
+        if task.state.under_way or task.phase:
+            raise SagentError(
+                f"{task.id} is not finished: it is {task.state}.", f"`sagent tasks wait {task.id}` waits for it."
+            )
+        if task.state is State.DROPPED:
+            raise SagentError(f"{task.id} was dropped.", f"`sagent tasks show {task.id}` says where its work is.")
+        if not task.commit:
+            raise SagentError(f"{task.id} has no changes to merge.", f"See `sagent tasks show {task.id}`.")
+        if task.state is not State.READY and not anyway:
+            fix = f"`sagent tasks merge {task.id} --anyway` lands it all the same."
+            raise SagentError(f"{task.id} is {task.state}: no passing check stands behind it.", fix)
+        return self._store.tasks.update(
+            task.id, state=State.WORKING, phase=Phase.MERGE, merging_from=task.state, refusal=None
+        )
+
+    def _tell(self, id: str, text: str, key: str) -> Task:
+        task = self._store.tasks.get(id)
+        if self._store.letters.was_posted(key):
+            return task
+        if task.phase in _MERGING or task.state is State.MERGED:
+            raise SagentError(f"{id} is being merged.", "Tell it again once that has ended.")
+        if task.state is State.DROPPED:
+            raise SagentError(f"{id} was dropped.", "Start a new task.")
+        with self._store.transaction():
+            self._store.letters.post(id, "steer", text, key)
+            if task.phase is not Phase.WORK:
+                return self._reopen(task)
+            stop_waiting(self._store, id, "answered")
+            return self._store.tasks.update(id, state=State.QUEUED) if task.state is State.WAITING else task
+
+    def _reopen(self, task: Task) -> Task:
+        """Back to the Worker, with its result withdrawn and a fresh allowance."""
+        withdraw_result(self._store, task.id)
+        base_commit = None if task.state is State.DONE and not task.worktree else task.base_commit  # None: look again
+        fresh = {"spent": Spent(), "resumes": 0, "failures": 0, "report": None, "checks": (), "base_check": None}
+        return self._take_over(
+            task, state=State.QUEUED, phase=Phase.WORK, base_commit=base_commit, obstacles=(), summary=None, **fresh
+        )
+
+    def _take_over(self, task: Task, **changes: object) -> Task:
+        with self._store.transaction():
+            self._store.after_commit(lambda: self._pool.interrupt(task.id))
+            stop_waiting(self._store, task.id)
+            return self._store.tasks.update(task.id, **changes)
+
+    async def _follow_up(self, earlier: Task, text: str) -> dispatch.Plan:
+        check = earlier.check if earlier.check and earlier.check.chosen_by == "person" else None
+        wish = Task(title=text.strip().splitlines()[0], origin=earlier.origin, follows=earlier.id, check=check)
+        wish = replace(wish, base=earlier.base, uncommitted=earlier.uncommitted)
+        brief = f'This follows {earlier.id}, "{earlier.title}", which has been merged. Its report:\n{earlier.summary}'
+        if earlier.report and earlier.report.findings:
+            brief += f"\nIts findings: {earlier.report.findings}"
+        return await dispatch.plan(self._services, wish, text, brief)

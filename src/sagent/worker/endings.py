@@ -1,0 +1,64 @@
+"""The ways in which a phase ends: with a result, back at the Worker, or with a merge refused."""
+
+from sagent.errors import SagentError
+from sagent.records import FeedItem, Phase, State
+from sagent.text import storable
+from sagent.worker.release import save_files
+from sagent.worker.results import describe_result
+from sagent.worker.run import Run
+from sagent.worker.waiting import stop_waiting, withdraw_result
+
+MOST_FAILURES = 3
+
+
+def finish(run: Run, state: State, reason: str = "") -> None:
+    """The state and its result commit together, and no model is asked."""
+    store, task = run.store, run.task
+    said = task.report.summary if task.report else ""
+    with store.transaction():
+        _leave_merge(run, reason, f"See `sagent tasks show {run.id}`.")
+        summary = storable("\n".join(filter(None, [reason, said]))) if state is State.FAILED else said
+        phase = Phase.RELEASE if state is State.DONE else None
+        evidence = {"checks": (), "base_check": None} if state is State.DONE else {}
+        task = run.update(state=state, phase=phase, summary=summary, **evidence)
+        only_own_check = state is State.READY and [check.chosen_by for check in task.checks] == ["worker"]
+        offer_check = bool(task.repo and only_own_check and store.repos.first_check_offer(task.repo))
+        text = describe_result(task, store.repos.name_of(task.repo) if task.repo else None, offer_check)
+        store.feed.open(f"result:{run.id}", FeedItem(kind="result", task=run.id, repo=task.repo, text=text))
+
+
+async def fail(run: Run, reason: str) -> None:
+    """What was done so far is kept on the task's branch."""
+    try:
+        await save_files(run)
+    except (SagentError, OSError) as error:
+        run.note(f"The work is only in the worktree: {error}")
+    finish(run, State.FAILED, run.services.access.mask(reason))
+
+
+def send_back(run: Run, reason: str, letter: str, counts: bool = True) -> None:
+    was_merging = run.task.merging_from is not None
+    failures = 0 if was_merging else run.task.failures + counts
+    with run.store.transaction():
+        run.store.letters.post(run.id, "news", storable(letter))  # read on a resume, if this was the last try
+        run.update(failures=failures)
+        if failures >= MOST_FAILURES:
+            return finish(run, State.FAILED, f"After {MOST_FAILURES} reports, {reason}.")
+        _leave_merge(run, reason, f"It has gone back to its Worker: merge again when {run.id} is ready.")
+        run.update(state=State.QUEUED if was_merging else State.WORKING, phase=Phase.WORK)
+    return None
+
+
+def refuse_merge(run: Run, error: SagentError) -> None:
+    with run.store.transaction():
+        stop_waiting(run.store, run.id)
+        refusal = storable(error.cause.strip()), error.fix
+        run.update(state=run.task.merging_from, phase=None, merging_from=None, refusal=refusal)
+
+
+def _leave_merge(run: Run, reason: str, fix: str) -> None:
+    stop_waiting(run.store, run.id)
+    withdraw_result(run.store, run.id)
+    if run.task.merging_from:
+        cause = f"{run.id} was not merged: on today's {run.task.base or 'base'}, {reason}."
+        run.update(merging_from=None, refusal=(cause, fix))

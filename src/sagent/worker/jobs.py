@@ -1,0 +1,66 @@
+"""A Worker's commands. A slow one becomes a background job, so that the Worker can always be reached."""
+
+import asyncio
+from typing import Any
+
+from sagent.errors import SagentError
+from sagent.text import one_line
+from sagent.worker.run import Run
+from sagent.workspace.session import Job, SandboxEnded
+
+FOREGROUND_SECONDS = 5
+
+
+class Jobs:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._all: dict[str, Job] = {}
+        self._untold: dict[str, Job] = {}  # those whose end the Worker has yet to hear of
+
+    @property
+    def running(self) -> list[Job]:
+        return list(self._untold.values())
+
+    async def start(self, command: str) -> str:
+        job = await self._run.workspace.run(command)
+        self._all[job.name] = self._untold[job.name] = job
+        await self.wait([job], FOREGROUND_SECONDS)
+        # Time spent waiting for the person to allow a host does not make a command slow.
+        while not job.exit.done() and self._run.gate.is_waiting and await self._run.gate.answered():
+            await self.wait([job], FOREGROUND_SECONDS)
+        return await self.describe(job)
+
+    def find(self, name: str) -> Job:
+        if job := self._all.get(name) or self._all.get(f"j{name}"):
+            return job
+        raise SagentError(f"There is no job {name}.", f"Running now: {', '.join(self._untold) or 'none'}.")
+
+    async def wait(self, jobs: list[Job], seconds: float) -> None:
+        """Until one of the jobs ends, the person says something, or the time is up."""
+        store, id = self._run.store, self._run.id
+        steered = asyncio.ensure_future(store.until(id, lambda: store.letters.has_unread(id, "steer")))
+        try:
+            wakers: list[asyncio.Future[Any]] = [steered, *(job.exit for job in jobs)]
+            await asyncio.wait(wakers, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            steered.cancel()
+
+    async def describe(self, job: Job) -> str:
+        """Its state, and what it has printed since the Worker last saw it."""
+        ended = job.exit.done()
+        try:
+            output = await job.output()
+        except SandboxEnded as error:
+            ended, output = True, str(error)
+        if not ended:
+            status = f'[still running as job {job.name}; you are told when it ends, or job("{job.name}", "wait") waits]'
+            return f"{output}\n{status}".lstrip("\n")
+        self._untold.pop(job.name, None)
+        code = await job.exit
+        return f"{self._run.explained(output) if code else output}\n[exit {code}]".lstrip("\n")
+
+    async def news(self) -> list[str]:
+        ended = [job for job in self.running if job.exit.done()]
+        return [
+            f"Job {job.name} (`{one_line(job.command, 60)}`) has ended:\n{await self.describe(job)}" for job in ended
+        ]

@@ -1,0 +1,74 @@
+"""Taking one task through its phases until nothing more is owed, or it must wait."""
+
+import logging
+from contextlib import suppress
+
+from sagent.errors import SagentError, StorageError
+from sagent.llm.failures import Outage
+from sagent.records import FeedItem, Phase, State
+from sagent.worker.endings import fail, refuse_merge
+from sagent.worker.merge import merge
+from sagent.worker.proof import prove
+from sagent.worker.release import release, save
+from sagent.worker.run import Run
+from sagent.worker.services import Services
+from sagent.worker.waiting import Parked
+from sagent.worker.work import work
+
+log = logging.getLogger(__name__)
+
+_PHASES = {
+    Phase.WORK: work,
+    Phase.PROVE: prove,
+    Phase.MERGE: merge,
+    Phase.LAND: merge,
+    Phase.SAVE: save,
+    Phase.RELEASE: release,
+}
+
+
+async def live(services: Services, id: str, has_slot: bool) -> None:
+    run = Run(services, id)
+    try:
+        while (task := run.task).phase and task.state is not State.WAITING:
+            if task.phase in (Phase.WORK, Phase.PROVE) and not (has_slot or task.read_only):
+                return  # sent back by a merge: it queues like any other
+            if task.state is State.QUEUED:
+                run.update(state=State.WORKING)
+            with suppress(Parked):
+                await _attempt(run, task.phase)
+    finally:
+        await run.workspace.close()
+
+
+async def _attempt(run: Run, phase: Phase) -> None:
+    try:
+        await _PHASES[phase](run)
+    except (Parked, StorageError):
+        raise
+    except Outage as outage:
+        run.update(resumes=0)
+        run.services.outages.park(outage, run.id)
+    except SagentError as error:
+        await _give_up(run, phase, error)
+    except OSError as error:
+        await _give_up(run, phase, SagentError(f"{error}.", "Mend that, then try again."))
+    except Exception as error:
+        log.exception("%s failed in its phase %s", run.id, phase)
+        await _give_up(run, phase, SagentError(f"sagent itself failed: {error!r}.", "See `sagent daemon logs`."))
+
+
+async def _give_up(run: Run, phase: Phase, error: SagentError) -> None:
+    if phase in (Phase.WORK, Phase.PROVE):
+        await fail(run, str(error))
+    elif phase in (Phase.MERGE, Phase.LAND):
+        refuse_merge(run, error)
+    else:
+        text = f"{run.id}'s worktree is kept at {run.workspace.path}. {error}"
+        with run.store.transaction():
+            run.note(text)
+            run.update(phase=None)
+            if phase is Phase.RELEASE:
+                run.store.feed.open(
+                    f"kept:{run.id}", FeedItem(kind="notice", task=run.id, repo=run.task.repo, text=text)
+                )

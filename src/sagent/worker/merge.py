@@ -1,0 +1,110 @@
+"""Landing a task on today's tip of its base: all of it, checked, or nothing."""
+
+from pathlib import Path
+
+from sagent.errors import SagentError
+from sagent.paths import fingerprint
+from sagent.records import Phase, State
+from sagent.text import listed
+from sagent.worker.checks import checks_pass
+from sagent.worker.endings import send_back
+from sagent.worker.release import rescue_edits
+from sagent.worker.run import Run
+from sagent.worker.services import grant_scope
+from sagent.worker.waiting import stop_waiting, withdraw_result
+from sagent.workspace import landing
+from sagent.workspace.locks import inherited_lock
+
+_MOST_TRIES = 3
+
+
+async def merge(run: Run) -> None:
+    name = f"merge-{fingerprint(Path(grant_scope(run.task.repo)))}.lock"
+    async with run.services.locks[name], inherited_lock(run.services.home.state / name) as lock:
+        for _ in range(_MOST_TRIES):
+            try:
+                return await _try_merge(run, lock)
+            except landing.BaseMoved:
+                run.update(phase=Phase.MERGE)
+    raise SagentError(f"The base changed during each of {_MOST_TRIES} tries.", "Merge again when it is quiet.")
+
+
+async def _try_merge(run: Run, lock: int) -> None:
+    task, repo = run.task, run.repo
+    assert task.commit
+    branch, tip = await _todays_base(run)
+    if await landing.contains(repo, tip, task.commit):  # landed just before a crash, or by hand
+        return _merged(run, branch)
+    parent = await repo.git("rev-parse", f"{task.commit}^")
+    if task.conflicts and (marked := await repo.conflict_markers(parent, task.commit)):
+        raise SagentError(
+            f"{listed(marked)} still has conflict markers.", f"`sagent tasks resume {run.id}` mends that."
+        )
+    moved = await repo.tree_of(tip) != await repo.tree_of(parent) if task.uncommitted else tip != parent
+    if moved:
+        combined = await landing.combine(repo, parent, task.commit, tip)
+        if not combined.conflicts and combined.tree == await repo.tree_of(tip):  # squashed or applied by hand
+            return _merged(run, branch)
+        await run.prepare()
+        await rescue_edits(run)
+        if combined.conflicts:
+            return _conflict(run, tip, combined)
+        commit = await repo.commit(combined.tree, [tip], await repo.message_of(task.commit))
+        await run.offer(tip, commit, restore=commit, set_up_with="", base_check=None)
+
+    task = run.task
+    assert task.commit
+    # Decided from the evidence, not from `moved`: a crash may have come between the move and its check.
+    passed = {check.command for check in task.checks if check.commit == task.commit and not check.exit_code}
+    if task.merging_from is State.READY and any(check.command not in passed for check in run.checks):
+        await run.prepare()
+        await rescue_edits(run)
+        await run.set_up()
+        if not await checks_pass(run, task.commit):
+            return None
+    run.update(phase=Phase.LAND)
+    if task.uncommitted:
+        await landing.land_files(repo, tip, task.commit, lock)
+    else:
+        assert branch
+        await landing.land_commit(repo, branch, tip, task.commit, lock)
+    return _merged(run, branch)
+
+
+async def _todays_base(run: Run) -> tuple[str | None, str]:
+    task, repo = run.task, run.repo
+    by_hand = f"`git cherry-pick {task.branch}` puts the work wherever you are."
+    if task.uncommitted:
+        head = await repo.head()
+        if head.branch != task.base:
+            raise SagentError(
+                f"{run.id} edits your files as they were on {task.base}.", "Switch back, then merge again."
+            )
+        return task.base, await repo.snapshot(head.commit)
+    branch = task.base or (await repo.head()).branch
+    tip = await repo.git.resolve(f"refs/heads/{branch}") if branch else None
+    if task.base is None and not (tip and await landing.contains(repo, tip, run.base)):
+        raise SagentError(f"{run.id} started from a detached HEAD, and you are on no branch that holds it.", by_hand)
+    if tip is None:
+        raise SagentError(f"The branch {branch} no longer exists.", by_hand)
+    return branch, tip
+
+
+def _conflict(run: Run, tip: str, combined: landing.Combined) -> None:
+    files = listed(combined.conflicts, 20)
+    letter = (
+        f"The person asked to merge your work, but the base has moved, and it conflicts in: {files}. Your worktree now "
+        "holds the new base with your changes on top. Between conflict markers the base's side comes first, and yours "
+        "second. Resolve each conflict so that both intentions hold, and report again, summarising the whole task."
+    )
+    with run.store.transaction():
+        run.update(base_commit=tip, restore=combined.tree, conflicts=tuple(combined.conflicts), set_up_with="")
+        run.update(checks=(), base_check=None)
+        send_back(run, f"it conflicts in {files}", letter)
+
+
+def _merged(run: Run, branch: str | None) -> None:
+    with run.store.transaction():
+        stop_waiting(run.store, run.id)
+        withdraw_result(run.store, run.id, "merged")
+        run.update(state=State.MERGED, phase=Phase.RELEASE, merging_from=None, base=branch)

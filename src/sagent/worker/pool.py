@@ -1,0 +1,99 @@
+"""Keeping one coroutine alive for each task that the daemon owes something, up to `workers.max` Workers."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+
+from sagent.records import Event, Phase, State
+from sagent.worker.life import live
+from sagent.worker.services import Services
+
+log = logging.getLogger(__name__)
+
+_PAUSE_AFTER_FAULT_SECONDS = 5
+
+
+@dataclass
+class _Live:
+    coroutine: asyncio.Task[None]
+    has_slot: bool
+    interrupted: bool = False
+
+
+class Pool:
+    def __init__(self, services: Services) -> None:
+        self._services, self._store = services, services.store
+        self._live: dict[str, _Live] = {}
+        self._filling: asyncio.Handle | None = None
+        self._open = False
+
+    def start(self) -> None:
+        """Recovery only re-queues: each phase can be run again from its start."""
+        with self._store.transaction():
+            for task in self._store.tasks.in_state(State.WORKING):
+                self._store.tasks.update(task.id, state=State.QUEUED, resumes=task.resumes + (task.phase is Phase.WORK))
+        self._open = True
+        self._store.listeners.append(self._on_event)
+        self.fill()
+
+    async def close(self) -> None:
+        self._open = False
+        for id in self._live:
+            self.interrupt(id)
+        await asyncio.gather(*(live.coroutine for live in self._live.values()), return_exceptions=True)
+
+    def interrupt(self, id: str) -> None:
+        """End what the task is doing. Whatever its record then asks for starts once its processes are gone."""
+        if (running := self._live.get(id)) and not running.interrupted:
+            running.interrupted = True
+            running.coroutine.cancel()
+
+    async def settled(self, id: str) -> None:
+        """Wait until a task that has been stopped, merged or dropped has been tidied up after."""
+
+        def is_settled() -> bool:
+            task = self._store.tasks.get(id)
+            return task.state.under_way or (task.phase is None and id not in self._live)
+
+        await self._store.until(id, is_settled)
+
+    def fill(self) -> None:
+        """Start whatever can start, soon, and once for any number of calls."""
+        self._filling = self._filling or asyncio.get_running_loop().call_soon(self._fill)
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind == "task":
+            self.fill()
+            running = self._live.get(event.subject)
+            if event.change == State.QUEUED and running and not running.interrupted:
+                asyncio.get_running_loop().call_soon(self._carry_on, event.subject)
+
+    def _carry_on(self, id: str) -> None:
+        """A task that was answered before it had given up its slot needs no new one."""
+        running = self._live.get(id)
+        if running and running.has_slot and not running.interrupted and self._store.tasks.get(id).state is State.QUEUED:
+            self._store.tasks.update(id, state=State.WORKING)
+
+    def _fill(self) -> None:
+        self._filling = None
+        if not self._open:
+            return
+        free = self._services.settings.config.workers.max - sum(live.has_slot for live in self._live.values())
+        in_line = self._store.tasks.runnable(True, free + len(self._live)) if free > 0 else []
+        slotted = [id for id in in_line if id not in self._live][:free]
+        for id in [*slotted, *(id for id in self._store.tasks.runnable(False) if id not in self._live)]:
+            coroutine = asyncio.create_task(self._run(id, id in slotted), name=id)
+            self._live[id] = _Live(coroutine, id in slotted)
+            coroutine.add_done_callback(self._ended)
+
+    async def _run(self, id: str, has_slot: bool) -> None:
+        try:
+            await live(self._services, id, has_slot)
+        except Exception:  # not even its failure could be recorded: the disk is full, say
+            log.exception("%s cannot go on", id)
+            await asyncio.sleep(_PAUSE_AFTER_FAULT_SECONDS)
+
+    def _ended(self, coroutine: asyncio.Task[None]) -> None:
+        del self._live[coroutine.get_name()]
+        self._store.touch(coroutine.get_name())
+        self.fill()

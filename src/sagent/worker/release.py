@@ -1,0 +1,76 @@
+"""Saving a task's files, and giving its worktree back. Work is never deleted while it exists nowhere else."""
+
+import asyncio
+import filecmp
+from pathlib import Path
+
+from sagent.errors import SagentError
+from sagent.records import State
+from sagent.worker.run import Run
+from sagent.workspace.layout import Layout
+
+
+async def save(run: Run) -> None:
+    await save_files(run)
+    run.update(phase=None)
+
+
+async def save_files(run: Run, with_workers_commits: bool = False) -> None:
+    """Commit unfinished work to the task's branch."""
+    await run.workspace.close()
+    if run.task.branch and run.has_worktree:
+        tree = await _whole_snapshot(run)
+        others = await run.workspace.worktree.keeper.workers_commits(run.base) if with_workers_commits else []
+        if others or tree != await run.repo.tree_of(run.task.commit or run.base):
+            await run.commit(tree, others)
+
+
+async def rescue_edits(run: Run) -> None:
+    """Whatever someone did in the worktree after the offer is not part of it, and must not be lost with it."""
+    task = run.task
+    assert task.branch
+    offered, tree = task.commit or run.base, await _whole_snapshot(run)
+    strays = await run.workspace.worktree.strays(task.branch, [offered, run.base])
+    if tree != await run.repo.tree_of(offered):
+        strays.append(await run.repo.commit(tree, [offered], f"Edits found in the worktree of {run.id}\n"))
+    await run.rescue(strays)
+    if strays:
+        run.update(restore=offered)
+        await run.put_back()
+
+
+async def release(run: Run) -> None:
+    await run.workspace.close()
+    task = run.task
+    if task.branch and run.has_worktree:
+        if task.state is State.DROPPED:
+            await save_files(run, with_workers_commits=True)
+        await rescue_edits(run)
+    elif not task.repo and run.has_worktree and await asyncio.to_thread(_holds_unkept_files, run.workspace.layout):
+        run.note(f"Its scratch folder is kept: {run.workspace.path}")
+        run.update(phase=None)
+        return
+    task = run.update(worktree=None)  # first, so that a half-removed worktree is never taken for work
+    await run.workspace.remove()
+    if task.branch and task.state is State.DROPPED and task.commit:
+        run.note(f"Its work is kept on a branch: `git switch {task.branch}` restores it.")
+    elif task.branch:
+        await run.workspace.worktree.delete_branch(task.branch, [task.commit, task.base_commit])
+    run.update(phase=None, branch=task.branch if task.commit else None)
+
+
+async def _whole_snapshot(run: Run) -> str:
+    await run.put_back()
+    snapshot = await run.workspace.snapshot(run.base)
+    if snapshot.problems:
+        raise SagentError(" ".join(snapshot.problems))
+    return snapshot.tree
+
+
+def _holds_unkept_files(layout: Layout) -> bool:
+    files = (path.relative_to(layout.worktree) for path in layout.worktree.rglob("*") if not path.is_dir())
+    return any(not _is_copy(layout.worktree / file, layout.kept_files / file) for file in files)
+
+
+def _is_copy(original: Path, copy: Path) -> bool:
+    return copy.exists() and not original.is_symlink() and filecmp.cmp(original, copy, shallow=False)

@@ -1,0 +1,56 @@
+"""A task's result in words, written by code from the evidence."""
+
+import shlex
+
+from sagent.records import CheckRun, State, Task
+from sagent.text import counted, listed
+
+_CHOSEN_BY = {"person": "your check", "repository": "the repository's check", "worker": "the Worker's own check"}
+_LINES_OF_OUTPUT = 12
+
+
+def describe_result(task: Task, repo_name: str | None, offer_check: bool = False) -> str:
+    where = f"{repo_name}, on {task.base or 'a detached HEAD'}" if repo_name else "no repository"
+    lines = [f"{task.id} {task.state}: {task.title} ({where})", task.summary or ""]
+    if task.report and task.report.findings and task.summary:
+        lines.append(f"Findings: {task.report.findings}")
+    if task.commit:
+        lines += _evidence(task)
+    elif task.state is State.DONE and task.repo and not task.read_only:
+        lines.append("No changes.")
+    lines += [f"File: {file}" for file in task.files]
+    if task.dirty:
+        lines.append("It started from the last commit, without your uncommitted edits.")
+    if task.unconfined:
+        lines.append("It ran with the sandbox off.")
+    lines += task.notes
+    if task.state in (State.FAILED, State.UNPROVEN, State.STOPPED):
+        lines += task.obstacles
+    if offer_check:
+        command = shlex.quote(task.checks[0].command)
+        lines.append(f"This repository has no check. To keep this one: sagent config set --here check {command}")
+    return "\n".join(filter(None, lines))
+
+
+def _evidence(task: Task) -> list[str]:
+    changes = task.changes
+    landing = "; lands as uncommitted edits" if task.uncommitted else ""
+    size = f"{counted(changes.files, 'file')}, +{changes.added} -{changes.removed}"
+    lines = [f"{size}, commit {(task.commit or '')[:8]}{landing}"]
+    for check in task.checks:
+        earlier = "" if check.commit == task.commit else f", on the earlier commit {check.commit[:8]}"
+        lines.append(_verdict(check, f"{_CHOSEN_BY[check.chosen_by]}{earlier}"))
+    if task.base_check:
+        lines.append(_verdict(task.base_check, "on the base too, without these changes"))
+    if not task.checks:
+        lines.append("This work is unchecked: no check was run.")
+    if changes.tests:
+        lines.append(f"Tests or their configuration changed: {listed(list(changes.tests))}")
+    return lines
+
+
+def _verdict(check: CheckRun, remark: str) -> str:
+    if not check.exit_code:
+        return f"Passed: `{check.command}` ({remark})"
+    tail = "".join(f"\n    {line[:200]}" for line in check.output.splitlines()[-_LINES_OF_OUTPUT:])
+    return f"Failed, exit {check.exit_code}: `{check.command}` ({remark}){tail}"

@@ -1,0 +1,39 @@
+"""What every task, and the Router, works with."""
+
+import asyncio
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from sagent.llm.access import Access
+from sagent.paths import Home, main_checkout
+from sagent.store import Store
+from sagent.worker.outages import Outages
+from sagent.workspace.probe import probe_sandbox
+from sagent.workspace.repository import check_git_version
+
+
+class Services:
+    def __init__(self, home: Home, store: Store, access: Access) -> None:
+        self.home, self.store, self.access, self.settings = home, store, access, access.settings
+        self.outages = Outages(store, access)
+        self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # Making worktrees is all processor and disk, so more at once would only starve the chat.
+        self.starting = asyncio.Semaphore(max(2, os.cpu_count() or 2))
+        self._proven: set[str] = set()
+
+    async def require_tools(self, shell: Mapping[str, str], sandbox: bool) -> None:
+        """Each is tried until it has worked once."""
+        async with self.locks["probe"]:
+            if "git" not in self._proven:
+                await check_git_version(shell)
+                self._proven.add("git")
+            if sandbox and "sandbox" not in self._proven:
+                await probe_sandbox(self.home, shell)
+                self._proven.add("sandbox")
+
+
+def grant_scope(checkout: str | None) -> str:
+    """What a grant for "this repository" is kept under. Tasks with no repository share one."""
+    return str(main_checkout(Path(checkout))) if checkout else "scratch"

@@ -1,0 +1,127 @@
+"""The Worker's tools. Each method's docstring and signature are what the model sees."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from sagent.agent.tools import Change, Tool
+from sagent.errors import SagentError
+from sagent.llm.access import MASK
+from sagent.records import FeedItem, Phase, Report, State
+from sagent.text import clip, counted, storable
+from sagent.worker.edit import replace_span
+from sagent.worker.jobs import Jobs
+from sagent.worker.run import Run
+from sagent.worker.waiting import stop_waiting, wait_on
+from sagent.workspace.session import RunnerError
+
+_PAGE_LINES = 2000
+_LONGEST_REPORT = 30_000
+
+
+class WorkerTools:
+    def __init__(self, run: Run, jobs: Jobs, patience: Callable[[], float]) -> None:
+        self._run, self._jobs, self._patience = run, jobs, patience
+
+    def all(self) -> list[Tool]:
+        writing = [] if self._run.task.read_only else [Tool(self.write), Tool(self.edit)]
+        ending = [Tool(self.ask, acts=False), Tool(self.report, acts=False)]
+        return [Tool(self.bash), Tool(self.job), Tool(self.read), *writing, *ending]
+
+    async def bash(self, command: str) -> str:
+        """Run a command in a fresh shell at the top of the worktree, with no input. After 5 seconds it goes on as a
+        background job."""
+        with self._failing("The command cannot start"):
+            return await self._jobs.start(command)
+
+    async def job(self, id: str, action: Literal["wait", "output", "stop"]) -> str:
+        """Wait for a background job to end, see its new output, or stop it."""
+        job = self._jobs.find(id)
+        if action == "wait":
+            await self._jobs.wait([job], self._patience())
+        elif action == "stop" and job.session.alive:
+            await job.stop()
+        return await self._jobs.describe(job)
+
+    async def read(self, path: str, offset: int = 1, limit: int = _PAGE_LINES) -> str:
+        """Read a text file, from line `offset`."""
+        with self._failing(f"{path} cannot be read"):
+            page = await self._run.workspace.page(path, offset, max(1, min(limit, _PAGE_LINES)))
+        if "binary" in page:
+            return f"{path} is binary ({counted(page['binary'], 'byte')})."
+        if "folder" in page:
+            return storable(f"{path} is a folder:\n" + "\n".join(page["folder"]))
+        if not page["lines"]:
+            return f"[{path} has {counted(page['length'], 'line')}]"
+        return storable("\n".join(page["lines"])) + (f"\n[more from offset {page['next']}]" if "next" in page else "")
+
+    async def write(self, path: str, content: str) -> str:
+        """Create a file, or replace all of one."""
+        _refuse_mask(content)
+        with self._failing(f"{path} cannot be written"):
+            await self._run.workspace.write(path, content.encode())
+        return f"Wrote {counted(len(content.splitlines()), 'line')} to {path}."
+
+    async def edit(self, path: str, old: str, new: str) -> str:
+        """Replace `old`, which must be in the file exactly once, with `new`."""
+        _refuse_mask(new)
+        with self._failing(f"{path} cannot be edited"):
+            content = await self._run.workspace.read(path)
+            if content is None:
+                raise SagentError(f"{path} does not exist.", "Use write for a new file.")
+            edited, line = await asyncio.to_thread(replace_span, content, old, new)
+            await self._run.workspace.write(path, edited)
+        return f"Edited {path} at line {line}."
+
+    async def ask(self, question: str) -> Change:
+        """Ask the person, and wait. Only for a decision that you cannot make, or something that only they can do."""
+        run, text = self._run, self._sayable(question, "question")
+
+        def apply(key: str) -> str:
+            obstacles = "".join(f"\n{obstacle}" for obstacle in run.task.obstacles if obstacle not in text)
+            item = FeedItem(kind="question", task=run.id, repo=run.task.repo, text=text + obstacles)
+            wait_on(run.store, run.id, f"question:{key}", item)
+            return "Asked. The answer is your next message."
+
+        return Change(apply, ends_run=True)
+
+    async def report(
+        self,
+        outcome: Literal["done", "blocked", "nothing"],
+        summary: str,
+        check: str | None = None,
+        repro: str | None = None,
+        findings: str | list[str] | None = None,
+        files: list[str] | None = None,
+    ) -> Change:
+        """End the task. outcome: done, blocked (you cannot finish), or nothing (no change was needed). summary: for
+        the person. check: a command that proves the work. repro: a command that failed before the fix. findings: what
+        else you learned that is worth knowing. files: paths of outputs to hand over and not commit."""
+        learned = "\n".join(findings) if isinstance(findings, list) else findings
+        learned = self._sayable(learned, "findings") if learned and learned.strip() else None
+        report = Report(outcome, self._sayable(summary, "summary"), check, repro, learned, tuple(files or ()))
+
+        def apply(_: str) -> str:
+            stop_waiting(self._run.store, self._run.id)
+            self._run.update(state=State.WORKING, phase=Phase.PROVE, report=report)
+            return "Received."
+
+        return Change(apply, ends_run=True)
+
+    def _sayable(self, text: str, name: str) -> str:
+        if not text.strip():
+            raise SagentError(f"The {name} is empty.", "The person sees nothing else.")
+        return clip(self._run.services.access.mask(text.strip()), _LONGEST_REPORT)
+
+    @contextmanager
+    def _failing(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except RunnerError as error:
+            raise SagentError(self._run.explained(f"{what}: {error.cause}.")) from None
+
+
+def _refuse_mask(text: str) -> None:
+    if MASK in text:
+        raise SagentError(f"{MASK} stands for a key that you may not see.", "Edit round it, so that the key stays.")

@@ -1,0 +1,130 @@
+"""The Worker: the agent loop in the role of doing one task."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+from sagent.agent.history import History
+from sagent.agent.loop import Agent, LimitReached
+from sagent.entries import Reply
+from sagent.errors import SagentError
+from sagent.records import Letter
+from sagent.text import clip, one_line
+from sagent.worker.briefing import describe_workspace
+from sagent.worker.jobs import Jobs
+from sagent.worker.run import Run
+from sagent.worker.tools import WorkerTools
+from sagent.worker.waiting import Parked
+
+PROMPT = Path(__file__).with_name("prompt.md").read_text()
+_MOST_RESUMES = 5
+_LONGEST_WAIT_SECONDS = 600
+_LONGEST_LETTER = 50_000
+_REMINDER = "Nobody reads your plain text. Go on with your tools, or end with `report`."
+
+
+async def work(run: Run) -> None:
+    if run.task.resumes > _MOST_RESUMES:
+        raise LimitReached(
+            f"It was resumed {_MOST_RESUMES} times with no progress.", f"`sagent tasks resume {run.id}` tries again."
+        )
+    await run.services.access.endpoint("worker")  # park before any set-up is spent on a task that cannot run
+    is_new_workspace = not run.has_worktree
+    await run.prepare()
+    await run.set_up()
+    history = History(run.store.transcript(run.id))
+    worker = Worker(run)
+    if is_new_workspace or not history.entries:
+        worker.news.append(describe_workspace(run))
+    else:
+        worker.news.append("Your sandbox has restarted: the files are as you left them, but no job is running.")
+    model = run.services.outages.model("worker")
+    agent = Agent(
+        worker, model, PROMPT, WorkerTools(run, worker.jobs, worker.patience).all(), history, run.services.access.mask
+    )
+    try:
+        while last_words := await agent.run():
+            await worker.remind(last_words)
+    finally:
+        await model.close()
+
+
+class Worker:
+    def __init__(self, run: Run) -> None:
+        self._run, self._store = run, run.store
+        self.jobs = Jobs(run)
+        self.news: list[str] = []
+        self._clock = asyncio.get_running_loop().time  # it stands still while the machine sleeps
+        self._counted_until = self._clock()
+        self._reminded = False
+
+    async def before_step(self) -> None:
+        if self._run.gate.is_waiting and not await self._run.gate.answered():
+            raise Parked
+        self._check_limits()
+        self.news += await self.jobs.news()
+
+    async def remind(self, last_words: Reply) -> None:
+        """It stopped without a report. That is fine while it has a job to wait for, and forgiven once."""
+        if running := self.jobs.running:
+            await self.jobs.wait(running, self.patience())
+        if any(job.exit.done() for job in running) or self._store.letters.has_unread(self._run.id):
+            return
+        if self._reminded:
+            said = f" It said: {one_line(last_words.text, 400)}" if last_words.text.strip() else ""
+            raise SagentError(
+                f"The Worker stopped twice without a report.{said}",
+                "`sagent doctor` tests whether its model can call tools.",
+            )
+        self._reminded = True
+        self.news.append(_REMINDER)
+
+    def patience(self) -> float:
+        return min(_LONGEST_WAIT_SECONDS, self._run.services.settings.config.workers.max_minutes * 60 - self._seconds())
+
+    def take_news(self) -> str:
+        news, self.news = self.news, []
+        letters = self._store.letters.take(self._run.id)
+        steering = [self._shown(letter) for letter in letters if letter.kind == "steer"]
+        return "\n\n".join([*(self._shown(letter) for letter in letters if letter.kind != "steer"), *news, *steering])
+
+    def is_interrupted(self) -> bool:
+        return self._store.letters.has_unread(self._run.id, "steer")
+
+    def on_text(self, text: str | None) -> None:
+        pass
+
+    def on_reply(self, reply: Reply) -> None:
+        spent, seconds = self._run.task.spent, self._seconds()
+        self._counted_until = self._clock()
+        self._reminded &= not reply.calls
+        tokens = spent.tokens + reply.usage.input + reply.usage.output
+        self._run.update(spent=replace(spent, steps=spent.steps + 1, tokens=tokens, seconds=seconds), resumes=0)
+
+    def window_tokens(self) -> int:
+        return self._run.services.settings.config.models.context_tokens * 4 // 5  # the rest is for the reply
+
+    def preface(self) -> str:
+        brief, *later = map(self._shown, self._store.letters.standing(self._run.id))
+        return "\n\n".join([brief, describe_workspace(self._run), *later])
+
+    def _shown(self, letter: Letter) -> str:
+        text = letter.text
+        if len(text) > _LONGEST_LETTER:
+            whole = self._run.workspace.share(f"message-{letter.id}.txt", text)
+            text = f"{clip(text, _LONGEST_LETTER // 4)}\n[All of this message is in {whole}]"
+        return f"## Message from the person\n{text}" if letter.kind == "steer" else text
+
+    def _seconds(self) -> float:
+        return self._run.task.spent.seconds + self._clock() - self._counted_until
+
+    def _check_limits(self) -> None:
+        config, spent = self._run.services.settings.config, self._run.task.spent
+        for used, limit, unit, key in (
+            (spent.steps, config.workers.max_steps, "steps", "workers.max_steps"),
+            (spent.tokens, config.budget.task_tokens, "tokens", "budget.task_tokens"),
+            (self._seconds() / 60, config.workers.max_minutes, "minutes", "workers.max_minutes"),
+        ):
+            if used >= limit:
+                fix = f"`sagent tasks resume {self._run.id}` gives it as many again."
+                raise LimitReached(f"It reached the limit of {limit:,.10g} {unit} ({key}).", fix)

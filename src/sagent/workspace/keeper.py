@@ -1,0 +1,121 @@
+"""The git that looks at a worktree's files.
+
+Those files can make git run code (a nested repository's filters, say), so it runs in a sandbox of its own, with a git
+folder that the Worker never sees. What it saves reaches the person's repository as a pack, which git checks strictly.
+"""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from sagent.errors import SagentError
+from sagent.text import listed, one_line
+from sagent.workspace.layout import Layout
+from sagent.workspace.processes import run
+from sagent.workspace.repository import Repository
+
+_LARGEST_PACK = 100 << 20
+
+# Each script's output is lines, then an empty line, then a pack.
+_SNAPSHOT = """
+git add --all
+git write-tree | tee "$GIT_DIR/tree"
+git diff-index --cached --raw --diff-filter=d "$1" | sed -n 's/^:[0-9]* 160000 [^\t]*\t/nested /p'
+git diff-files --name-only --ignore-submodules=untracked | sed 's/^/submodule /'
+git diff-index --cached --name-only --diff-filter=d "$1" -- ':(attr:filter=lfs)' ':(attr:filter=git-crypt)' |
+  sed 's/^/filtered /'
+echo
+{ cat "$GIT_DIR/tree"; echo "^$1^{tree}"; } | git pack-objects --quiet --revs --local --stdout
+"""
+_WORKERS_COMMITS = """
+set +e; export GIT_DIR="$1"
+tips=$({ git log --walk-reflogs --format=%H refs/stash; git rev-parse HEAD; cat "$1"/refs/heads/sagent/*; } |
+  grep -Ex '[0-9a-f]{40,64}' | grep -vx "$2" | sort -u)
+test -z "$tips" || echo "$tips"
+echo
+printf '%s\\n' "^$2" $tips | git pack-objects --quiet --revs --local --stdout
+"""
+_SUBMODULE = """
+unset GIT_DIR GIT_WORK_TREE
+git init --quiet --template= --object-format="$4" -- "$1"
+mkdir -p -- "$1/.git/objects/info"
+echo "$2" > "$1/.git/objects/info/alternates"
+git -C "./$1" checkout --quiet --force --detach "$3"
+"""
+_PROBLEMS = {
+    "nested": "{} is a nested repository or a moved submodule, which cannot be committed. Remove its .git.",
+    "submodule": "The submodule {} has edits, which cannot be committed from here. Undo them.",
+    "filtered": "{} is stored through Git LFS or git-crypt, which cannot be committed from here. Undo that change.",
+}
+
+
+class KeeperError(SagentError):
+    pass
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    tree: str
+    problems: list[str]  # work that the tree does not hold
+
+
+class Keeper:
+    def __init__(self, layout: Layout, repo: Repository, borrowed: Sequence[Path]) -> None:
+        self._layout, self._repo, self._borrowed = layout, repo, borrowed
+
+    async def snapshot(self, base: str) -> Snapshot:
+        tree, *remarks = await self._bring_out(_SNAPSHOT, base)
+        found = {kind: [line[len(kind) + 1 :] for line in remarks if line.startswith(kind)] for kind in _PROBLEMS}
+        return Snapshot(tree, [_PROBLEMS[kind].format(listed(paths)) for kind, paths in found.items() if paths])
+
+    async def workers_commits(self, base: str) -> list[str]:
+        """Whatever the Worker committed or stashed in its private git folder."""
+        return await self._bring_out(_WORKERS_COMMITS, self._layout.workers_git, base)
+
+    async def check_out(self, tree: str) -> None:
+        await self._run('git read-tree -u --reset "$1"', tree)
+
+    async def restore(self, tree: str) -> None:
+        """Make the files exactly this tree, but for the ignored ones."""
+        await self._run('git read-tree -u --reset "$1"; git clean -ffdq', tree)
+
+    async def check_out_submodule(self, path: str, objects: Path, commit: str) -> None:
+        await self._run(_SUBMODULE, path, objects, commit, "sha1" if len(commit) == 40 else "sha256")
+
+    async def untracked(self) -> list[str]:
+        listing = await self._run("git ls-files -z --others --exclude-standard --directory --no-empty-directory")
+        return os.fsdecode(listing).split("\0")[:-1]
+
+    async def _bring_out(self, script: str, *arguments: str | Path) -> list[str]:
+        with tempfile.TemporaryFile(buffering=0) as output:
+            await self._run(script, *arguments, stdout=output)
+            if output.tell() > _LARGEST_PACK:
+                raise KeeperError(
+                    f"The changes are over {_LARGEST_PACK >> 20} MB.", "Remove or ignore the large files."
+                )
+            output.seek(0)
+            lines = list(iter(lambda: output.readline(5000).decode(errors="replace").rstrip("\n"), ""))
+            await self._repo.git("unpack-objects", "-q", "--strict", stdin=output)
+        return lines
+
+    async def _run(self, script: str, *arguments: str | Path, stdout: IO[bytes] | None = None) -> bytes:
+        layout = self._layout
+        env = {
+            "PATH": layout.shell["PATH"],  # not the worktree's, where the Worker could put a git of its own
+            "GIT_DIR": str(layout.keepers_git),
+            "GIT_WORK_TREE": str(layout.worktree),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "LC_ALL": "C",
+        }
+        view = layout.view([*self._borrowed, layout.workers_git], [layout.worktree, layout.keepers_git], {})
+        # A lock there can only be left over from a keeper that was killed.
+        whole = f'set -e; cd "$GIT_WORK_TREE"; rm -f "$GIT_DIR/index.lock"\n{script}'
+        argv = layout.sandbox.wrap(["/bin/sh", "-c", whole, "keeper", *map(str, arguments)], view)
+        finished = await run(argv, env, stdout=stdout)
+        if finished.code:
+            raise KeeperError(f"git cannot handle the task's files: {one_line(finished.errors, 400)}")
+        return finished.output

@@ -1,0 +1,79 @@
+"""Running one short program to its end."""
+
+import asyncio
+import os
+import signal
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from sagent.errors import SagentError
+
+_FINISHING_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    output: bytes
+    errors: str
+
+    @property
+    def text(self) -> str:
+        return self.output.decode(errors="replace").strip()
+
+
+async def run(
+    argv: Sequence[str | Path],
+    env: Mapping[str, str],
+    *,
+    stdin: bytes | IO[bytes] = b"",
+    stdout: IO[bytes] | None = None,
+    keep_open: Sequence[int] = (),
+    let_finish: bool = False,
+) -> Finished:
+    """Files stand in for pipes, so that a program outlives a killed daemon instead of dying half-way.
+
+    When cancelled, the program is ended first; with `let_finish` it is given time to end by itself.
+    """
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        if isinstance(stdin, bytes):
+            given.write(stdin)
+            given.seek(0)
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *argv,
+                env=env,
+                cwd="/",
+                stdin=given if isinstance(stdin, bytes) else stdin,
+                stdout=stdout or output,
+                stderr=errors,
+                pass_fds=keep_open,
+                start_new_session=True,
+            )
+        except FileNotFoundError:
+            raise SagentError(f"{argv[0]} is not installed.", "Install it, or put it on your PATH.") from None
+        try:
+            code = await process.wait()
+        except asyncio.CancelledError:
+            await end(process, _FINISHING_SECONDS if let_finish else 0)
+            raise
+        output.seek(0)
+        errors.seek(0)
+        return Finished(code, output.read(), errors.read(100_000).decode(errors="replace").strip())
+
+
+async def end(process: asyncio.subprocess.Process, grace: float) -> None:
+    """Wait for a process that leads its own group, and after the grace end the group."""
+    for stronger in (signal.SIGTERM, signal.SIGKILL):  # on SIGTERM git removes its lock files
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace):
+                await process.wait()
+                return
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, stronger)
+        grace = 1
+    await process.wait()

@@ -1,0 +1,247 @@
+"""A sandbox's only way to the network: an HTTP proxy, and raw forwards of single ports."""
+
+import asyncio
+import base64
+import ipaddress
+import re
+import socket
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Protocol
+from urllib.parse import unquote, urlsplit
+
+import h11
+
+from sagent.network import Address, as_address, is_loopback, users_proxy
+
+Reader = asyncio.StreamReader
+Writer = asyncio.StreamWriter
+
+_CHUNK = 1 << 16
+_CONNECT_SECONDS = 30
+_MOST_CONNECTIONS = 256  # for each task, so that none can use up the daemon's descriptors
+_HOP_HEADERS = (b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive", b"upgrade")
+_HOST_NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,20}")
+# Spelled out, because `is_private` also covers test ranges, in which VPN clients and gateways put public names.
+_PRIVATE = [
+    ipaddress.ip_network(network)
+    for network in (
+        *("0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12"),
+        *(
+            "192.0.0.0/24",
+            "192.168.0.0/16",
+            "224.0.0.0/3",
+            "::/96",
+            "64:ff9b:1::/48",
+            "fc00::/7",
+            "fe80::/9",
+            "ff00::/8",
+        ),
+    )
+]
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+
+class Refused(Exception):
+    pass
+
+
+class Gate(Protocol):
+    """The owner's say over one task's network."""
+
+    def forwarded_ports(self) -> list[int]: ...
+
+    def names_exactly(self, host: str, port: int) -> bool:
+        """Whether the owner allowed this very host and port, which holds even for a private address."""
+
+    async def admit(self, host: str) -> None:
+        """Return once the host is allowed, or raise `Refused`."""
+
+    def refuse_private(self, host: str, port: int) -> Refused: ...
+
+
+def is_private(address: Address) -> bool:
+    if address in _NAT64:
+        address = ipaddress.IPv4Address(int(address) & 0xFFFFFFFF)
+    if any(address in network for network in _PRIVATE):
+        return True
+    family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+    with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.bind((str(address), 0))  # works only for this machine's own addresses
+        return True
+    return False
+
+
+def spells_private_address(host: str) -> bool:
+    """In any of the forms that resolvers accept: `127.1` and `0x7f000001` too."""
+    with suppress(OSError):
+        host = socket.inet_ntoa(socket.inet_aton(host))
+    return (address := as_address(host)) is not None and is_private(address)
+
+
+def is_host(name: str) -> bool:
+    return bool(_HOST_NAME.fullmatch(name)) or ("%" not in name and as_address(name) is not None)
+
+
+class Proxy:
+    def __init__(self, gate: Gate, env: Mapping[str, str]) -> None:
+        self._gate, self._env = gate, env
+        self._servers: list[asyncio.Server] = []
+        self._connections: set[asyncio.Task[None]] = set()
+
+    async def serve(self, listener: socket.socket, forward_to: int | None = None) -> None:
+        handle = partial(self._forward, forward_to) if forward_to else self._proxy
+        self._servers.append(await asyncio.start_server(partial(self._accept, handle), sock=listener))
+
+    def close(self) -> None:
+        for server in self._servers:
+            server.close()
+        for connection in self._connections:
+            connection.cancel()
+
+    def _accept(
+        self, handle: Callable[[Reader, Writer, ExitStack], Awaitable[None]], reader: Reader, writer: Writer
+    ) -> None:
+        async def serve() -> None:
+            with ExitStack() as closing, suppress(OSError, h11.ProtocolError, asyncio.IncompleteReadError):
+                closing.callback(writer.close)
+                if len(self._connections) <= _MOST_CONNECTIONS:
+                    await handle(reader, writer, closing)
+
+        self._connections.add(connection := asyncio.create_task(serve()))
+        connection.add_done_callback(self._connections.discard)
+
+    async def _forward(self, port: int, reader: Reader, writer: Writer, closing: ExitStack) -> None:
+        if port in self._gate.forwarded_ports():
+            far_reader, far_writer = await asyncio.open_connection("localhost", port)
+            closing.callback(far_writer.close)
+            await _join(_pipe(reader, far_writer), _pipe(far_reader, writer))
+
+    async def _proxy(self, reader: Reader, writer: Writer, closing: ExitStack) -> None:
+        client = h11.Connection(h11.SERVER)
+        request = await _next_event(client, reader)
+        if not isinstance(request, h11.Request):
+            return None
+        tunnel = request.method == b"CONNECT"
+        try:
+            host, port, path = _destination(request)
+            upstream = users_proxy(self._env, "https" if tunnel else "http", host)
+            addresses = await self._permit(host, port, resolve=not upstream)
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                far_reader, far_writer = await (_dial_proxy(upstream) if upstream else _dial(addresses, port))
+        except Refused as refusal:
+            return _answer(writer, "403 Forbidden", str(refusal))
+        except (OSError, ValueError) as error:
+            return _answer(writer, "502 Bad Gateway", f"The host cannot be reached: {error or 'timed out'}")
+        closing.callback(far_writer.close)
+        authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        login = _login(upstream) if upstream else []
+        if not tunnel:
+            name = authority.removesuffix(":80")
+            headers = [(key, value) for key, value in request.headers.raw_items() if key.lower() not in _HOP_HEADERS]
+            headers += [(b"Host", name.encode()), (b"Connection", b"close"), *login]
+            onward = h11.Request(
+                method=request.method, target=f"http://{name}{path}" if upstream else path, headers=headers
+            )
+            return await _join(_relay_one(onward, client, reader, far_writer), _pipe(far_reader, writer))
+        if upstream:
+            connect = h11.Request(method="CONNECT", target=authority, headers=[(b"Host", authority.encode()), *login])
+            far_writer.write(h11.Connection(h11.CLIENT).send(connect))
+            status = (await far_reader.readuntil(b"\r\n\r\n"))[9:12]
+            if not status.startswith(b"2"):
+                return _answer(writer, "502 Bad Gateway", f"Your own proxy answered {status.decode('latin-1')}.")
+        writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        far_writer.write(client.trailing_data[0])
+        return await _join(_pipe(reader, far_writer), _pipe(far_reader, writer))
+
+    async def _permit(self, host: str, port: int, resolve: bool) -> list[str]:
+        """The addresses to dial. A name is looked up only once it is allowed, since a lookup can carry data out."""
+        exact = self._gate.names_exactly(host, port)
+        if not exact:
+            if is_loopback(host) or spells_private_address(host):
+                raise self._gate.refuse_private(host, port)
+            await self._gate.admit(host)
+        if not resolve:
+            return []
+        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        addresses = [str(address[0]) for *_, address in found]
+        if not exact and any(map(spells_private_address, addresses)):
+            raise self._gate.refuse_private(host, port)
+        return addresses
+
+
+def _destination(request: h11.Request) -> tuple[str, int, str]:
+    tunnel = request.method == b"CONNECT"
+    url = urlsplit(("//" if tunnel else "") + request.target.decode())
+    host = (url.hostname or "").removesuffix(".")
+    if not is_host(host) or not (tunnel or url.scheme == "http"):
+        raise Refused("This is a proxy: ask it for an http:// address, or to CONNECT to a host.")
+    return host, url.port or (443 if tunnel else 80), (url.path or "/") + (f"?{url.query}" if url.query else "")
+
+
+async def _dial(addresses: list[str], port: int) -> tuple[Reader, Writer]:
+    """The very addresses that were checked, IPv4 first: a second lookup might give others."""
+    *others, last = sorted(addresses, key=lambda address: ":" in address)
+    for address in others:
+        with suppress(OSError):
+            async with asyncio.timeout(_CONNECT_SECONDS / 6):
+                return await asyncio.open_connection(address, port)
+    return await asyncio.open_connection(last, port)
+
+
+async def _dial_proxy(url: str) -> tuple[Reader, Writer]:
+    proxy = urlsplit(url)
+    if proxy.scheme not in ("http", "https"):
+        raise ValueError(f"your own proxy is {proxy.scheme}, and only http and https proxies are supported")
+    secure = proxy.scheme == "https"
+    return await asyncio.open_connection(proxy.hostname, proxy.port or (443 if secure else 80), ssl=secure or None)
+
+
+def _login(url: str) -> list[tuple[bytes, bytes]]:
+    proxy = urlsplit(url)
+    pair = f"{unquote(proxy.username or '')}:{unquote(proxy.password or '')}".encode()
+    return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(pair))] if proxy.username else []
+
+
+async def _next_event(client: h11.Connection, reader: Reader) -> object:
+    while (event := client.next_event()) is h11.NEED_DATA:
+        client.receive_data(await reader.read(_CHUNK))
+    return event
+
+
+async def _relay_one(request: h11.Request, client: h11.Connection, reader: Reader, writer: Writer) -> None:
+    """One request and no more, since a second on the same connection could name another host."""
+    onward = h11.Connection(h11.CLIENT)
+    event: object = request
+    while isinstance(event, h11.Request | h11.Data | h11.EndOfMessage):
+        writer.write(onward.send(event) or b"")
+        await writer.drain()
+        event = None if isinstance(event, h11.EndOfMessage) else await _next_event(client, reader)
+
+
+async def _pipe(reader: Reader, writer: Writer) -> None:
+    while data := await reader.read(_CHUNK):
+        writer.write(data)
+        await writer.drain()
+    if writer.can_write_eof():
+        writer.write_eof()
+
+
+async def _join(outward: Awaitable[None], inward: Awaitable[None]) -> None:
+    """Both directions, until the far side has finished."""
+
+    async def send() -> None:
+        with suppress(OSError, h11.ProtocolError):
+            await outward
+
+    sending = asyncio.create_task(send())
+    try:
+        await inward
+    finally:
+        sending.cancel()
+
+
+def _answer(writer: Writer, status: str, text: str) -> None:
+    body = f"sagent: {text}\n".encode()
+    writer.write(f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body)

@@ -1,0 +1,130 @@
+"""A person's repository: reading it, and writing sagent's own commits and branches into it."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from sagent.errors import SagentError
+from sagent.workspace.git import Git, GitError
+
+OLDEST_GIT = (2, 38)  # the first that merges without a worktree
+_STAND_IN = {"NAME": "sagent", "EMAIL": "sagent@localhost"}
+
+
+@dataclass(frozen=True)
+class Head:
+    branch: str | None
+    commit: str | None
+    dirty: bool
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    how: str
+    added: int
+    removed: int
+
+
+class Repository:
+    def __init__(self, root: Path, env: Mapping[str, str]) -> None:
+        if not os.path.lexists(root / ".git"):
+            raise SagentError(f"The repository {root} is no longer there.", "Move it back, or drop its tasks.")
+        self.root = root
+        self.git = Git(root, env)
+
+    async def head(self) -> Head:
+        status = await self.git("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal")
+        lines = status.split("\n")
+        facts = dict(line[2:].split(" ", 1) for line in lines if line.startswith("# "))
+        branch, commit = facts["branch.head"], facts["branch.oid"]
+        dirty = any(not line.startswith("#") for line in lines)
+        return Head(None if branch == "(detached)" else branch, None if commit == "(initial)" else commit, dirty)
+
+    async def read(self, commit: str, paths: Sequence[str]) -> dict[str, bytes | None]:
+        """What those of the paths that exist hold, through symbolic links. A folder holds None."""
+        wanted = [path for path in paths if "\n" not in path]
+        asked = os.fsencode("".join(f"{commit}:{path}\n" for path in wanted))
+        rest = await self.git.output(
+            "cat-file", "--batch=%(objecttype) %(objectsize)", "--follow-symlinks", stdin=asked
+        )
+        found: dict[str, bytes | None] = {}
+        for path in wanted:
+            header, _, rest = rest.partition(b"\n")
+            if match := re.fullmatch(rb"(\w+) (\d+)", header):
+                content, rest = rest[: int(match[2])], rest[int(match[2]) + 1 :]
+                if match[1] in (b"blob", b"tree"):
+                    found[path] = content if match[1] == b"blob" else None
+        return found
+
+    async def tree_of(self, commit: str) -> str:
+        return await self.git("rev-parse", f"{commit}^{{tree}}")
+
+    async def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        """As the person, or as sagent where git knows no name for them."""
+        arguments = ["commit-tree", "--no-gpg-sign", tree, *(part for parent in parents for part in ("-p", parent))]
+        finished = await self.git.attempt(*arguments, stdin=message.encode())
+        if not finished.code:
+            return finished.text
+        identity = {f"GIT_{who}_{what}": value for who in ("AUTHOR", "COMMITTER") for what, value in _STAND_IN.items()}
+        return await self.git.given(**identity)(*arguments, stdin=message.encode())
+
+    async def message_of(self, commit: str) -> str:
+        return (await self.git.output("cat-file", "commit", commit)).partition(b"\n\n")[2].decode(errors="replace")
+
+    async def free_branch(self, wish: str) -> str:
+        taken = (await self.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads/sagent")).split("\n")
+        if "sagent" in taken:
+            fix = "Rename it with `git branch -m sagent NAME`."
+            raise SagentError("The branch named sagent is in the way of the branches under sagent/.", fix)
+        return next(name for name in (wish, *(f"{wish}-{n}" for n in range(2, len(taken) + 3))) if name not in taken)
+
+    async def changes(self, base: str, commit: str) -> list[FileChange]:
+        fields = (await self.git.output("diff-tree", "-r", "-z", "--raw", "--numstat", base, commit)).split(b"\0")[:-1]
+        count = len(fields) // 3  # a status and a path for each file, then a line count for each
+        statuses, counts = fields[: 2 * count : 2], (line.split(b"\t", 2) for line in fields[2 * count :])
+        return [
+            FileChange(
+                path.decode(errors="replace"),
+                {b"A": "added", b"D": "deleted"}.get(status[-1:], "changed"),
+                *(int(lines) if lines.isdigit() else 0 for lines in (added, removed)),
+            )
+            for status, (added, removed, path) in zip(statuses, counts, strict=True)
+        ]
+
+    async def diff(self, base: str, commit: str) -> bytes:
+        return await self.git.output("-c", "core.quotePath=false", "diff-tree", "-p", "-M", "--binary", base, commit)
+
+    async def conflict_markers(self, base: str, tree: str) -> list[str]:
+        report = (await self.git.attempt("diff-tree", "-r", "--check", base, tree)).text
+        return list(dict.fromkeys(re.findall(r"^(.+):\d+: leftover conflict marker$", report, re.MULTILINE)))
+
+    @asynccontextmanager
+    async def working_tree(self) -> AsyncIterator[tuple[Git, str]]:
+        """The person's files as a tree, less the ignored ones, and a git whose own index holds that tree."""
+        index = self.root / await self.git("rev-parse", "--git-path", "index")
+        with tempfile.TemporaryDirectory() as folder:
+            if index.exists():
+                shutil.copy2(index, folder + "/index")  # its time too: git trusts entries that are older
+            git = self.git.given(GIT_INDEX_FILE=folder + "/index")
+            added = await git.attempt("-c", "core.splitIndex=false", "add", "--all", "--ignore-errors")
+            if added.code > 1:  # 1: an unreadable file or an empty nested repository was left out
+                raise GitError(added)
+            yield git, await git("write-tree")
+
+    async def snapshot(self, head: str | None) -> str:
+        """A commit of the person's files as they are now. Their index, branch and stash are not touched."""
+        async with self.working_tree() as (_, tree):
+            return await self.commit(tree, [head] if head else [], "Uncommitted work, as a task found it\n")
+
+
+async def check_git_version(env: Mapping[str, str]) -> str:
+    said = await Git(Path("/"), env)("version")
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < OLDEST_GIT:
+        raise SagentError(f"{said} is too old.", "Install git {}.{} or later.".format(*OLDEST_GIT))
+    return said

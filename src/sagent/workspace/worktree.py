@@ -1,0 +1,169 @@
+"""Making, keeping and removing a task's git worktree and its branch."""
+
+import asyncio
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from sagent.errors import SagentError
+from sagent.paths import replace_file
+from sagent.text import listed, one_line
+from sagent.workspace import private_git
+from sagent.workspace.git import Git
+from sagent.workspace.keeper import Keeper
+from sagent.workspace.layout import Layout
+from sagent.workspace.processes import run
+from sagent.workspace.repository import Repository
+
+# Git's list of worktrees is not safe to change from two processes at once.
+_registry_locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+
+
+@dataclass
+class Facts:
+    """Kept beside the worktree, out of the sandbox's sight, so that nothing is ever learned from its files."""
+
+    base: str = ""
+    git_dir: str = ""  # the worktree's entry in the repository; a read-only task has none
+    borrowed: list[str] = field(default_factory=list)
+
+
+class Worktree:
+    def __init__(self, layout: Layout, repo: Repository) -> None:
+        self.layout, self.repo = layout, repo
+        self._file = layout.own / "facts.json"
+        self.facts = Facts(**json.loads(self._file.read_bytes())) if self._file.exists() else Facts()
+        self._registry = _registry_locks.setdefault(layout.cache, asyncio.Lock())
+
+    @property
+    def borrowed(self) -> list[Path]:
+        return [Path(store) for store in self.facts.borrowed]
+
+    @property
+    def keeper(self) -> Keeper:
+        return Keeper(self.layout, self.repo, self.borrowed)
+
+    async def create(self, branch: str | None, base: str, commit: str) -> list[str]:
+        """Check `commit` out, as work on top of `base`. Returns what the person and the Worker should know."""
+        layout = self.layout
+        await self.remove()
+        layout.make()
+        common = Path(await self.repo.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+        self.facts = Facts(base, borrowed=[str(store) for store in private_git.object_stores(common / "objects")])
+        if branch:
+            async with self._registry:
+                flags = ("--quiet", "--no-checkout", "--no-track")
+                await self.repo.git("worktree", "add", *flags, "-B", branch, layout.worktree, commit)
+            pointer = os.fsdecode((layout.worktree / ".git").read_bytes()).removeprefix("gitdir:").strip()
+            self.facts.git_dir = os.path.normpath(layout.worktree / pointer)
+        await private_git.lay_out(layout, self.repo, common, branch, base)
+        self.repair()
+        await self.keeper.check_out(commit)
+        for git_dir in filter(None, (str(layout.workers_git), self.facts.git_dir)):  # no task's code has run yet
+            shutil.copy2(layout.keepers_git / "index", Path(git_dir, "index"))
+        return await self.follow(base) + await self._stored_elsewhere(base)
+
+    def repair(self) -> None:
+        """Put the `.git` file back if it has gone, or git would climb to whatever repository lies above."""
+        pointer = self.layout.worktree / ".git"
+        if pointer.is_symlink() or not pointer.exists():
+            pointer.unlink(missing_ok=True)
+            pointer.write_bytes(os.fsencode(f"gitdir: {self.facts.git_dir or self.layout.workers_git}\n"))
+
+    async def follow(self, base: str) -> list[str]:
+        """Bring the submodules to where `base` has them, from the person's own copies."""
+        missing = await self._submodules(self.repo, base, "")
+        self.facts.base = base
+        replace_file(self._file, json.dumps(asdict(self.facts)))
+        fix = "`git submodule update --init --recursive` in the checkout gives them to later tasks"
+        return [f"These submodules are empty: {listed(missing)}. {fix}."] if missing else []
+
+    async def point_branch(self, branch: str, commit: str) -> None:
+        await self.repo.git("update-ref", "--no-deref", f"refs/heads/{branch}", commit)
+        if os.path.isdir(self.facts.git_dir):  # so that `git status` there makes sense to a person
+            await self.repo.git.given(GIT_INDEX_FILE=f"{self.facts.git_dir}/index").attempt("read-tree", commit)
+
+    async def strays(self, branch: str, known: Sequence[str | None]) -> list[str]:
+        """Commits that a person made in the worktree, and that no other ref reaches."""
+        heads = [f"refs/heads/{branch}", f"worktrees/{Path(self.facts.git_dir).name}/HEAD"]
+        others = ["--not", *filter(None, known), f"--exclude=refs/heads/{branch}", "--glob=refs/*"]
+        return (await self.repo.git("rev-list", "--ignore-missing", "--topo-order", *heads, *others, "--")).split()
+
+    async def copy_in(self, patterns: Sequence[str]) -> None:
+        """Bring ignored files from the checkout. No process of the task may be running."""
+        root, worktree = self.repo.root, self.layout.worktree
+        for source in (found for pattern in patterns for found in root.glob(pattern.strip("/"))):
+            path = source.relative_to(root)
+            target = worktree / path
+            inside = Path(os.path.realpath(target.parent)).is_relative_to(worktree)
+            if inside and source.exists() and not os.path.lexists(target):
+                private_git.exclude(self.layout, [str(path)])
+                target.parent.mkdir(parents=True, exist_ok=True)
+                await _shell('cp -RHp -- "$1" "$2"', source, target)
+
+    async def remove(self) -> None:
+        """A removal that git refuses (the person has locked the worktree, say) stops here."""
+        worktree = self.layout.worktree
+        if self.layout.root.exists():
+            await make_removable(self.layout.root)
+            async with self._registry:
+                if os.fsencode(f"worktree {worktree}\0") in await self.repo.git.output(
+                    "worktree", "list", "--porcelain", "-z"
+                ):
+                    if worktree.is_dir() and self.facts.git_dir:
+                        self.repair()
+                    await self.repo.git("worktree", "remove", "--force", worktree)
+            await remove_folder(self.layout.root)
+
+    async def delete_branch(self, branch: str, known: Sequence[str | None]) -> None:
+        """Only if it is still where sagent left it, and nobody has it checked out."""
+        async with self._registry:
+            found = await self.repo.git("for-each-ref", "--format=%(objectname)%(worktreepath)", f"refs/heads/{branch}")
+            if found and found in known:
+                await self.repo.git("update-ref", "-d", f"refs/heads/{branch}", found)
+
+    async def _submodules(self, repo: Repository, commit: str, prefix: str) -> list[str]:
+        if not os.path.lexists(self.layout.worktree / prefix / ".gitmodules"):
+            return []
+        missing = []
+        for entry in (await repo.git("ls-tree", "-r", "-d", "-z", commit)).split("\0"):
+            if not entry.startswith("160000"):
+                continue
+            description, _, path = entry.partition("\t")
+            pinned, git = description.split()[2], Git(repo.root / path, repo.git.env)
+            if not (os.path.lexists(git.folder / ".git") and await git.resolve(f"{pinned}^{{commit}}")):
+                missing.append(prefix + path)
+                continue
+            objects = Path(await git("rev-parse", "--path-format=absolute", "--git-path", "objects"))
+            self.facts.borrowed = sorted({*self.facts.borrowed, *map(str, private_git.object_stores(objects))})
+            await self.keeper.check_out_submodule(prefix + path, objects, pinned)
+            missing += await self._submodules(Repository(git.folder, git.env), pinned, f"{prefix}{path}/")
+        return missing
+
+    async def _stored_elsewhere(self, base: str) -> list[str]:
+        if self.layout.settings.lfs or not os.path.lexists(self.layout.worktree / ".gitattributes"):
+            return []
+        attributes = (await self.repo.read(base, [".gitattributes"])).get(".gitattributes") or b""
+        fix = "`sagent config set --here lfs true` gives later tasks their content"
+        return [f"Git LFS files are only pointers here. {fix}."] if b"filter=lfs" in attributes else []
+
+
+async def make_removable(folder: Path) -> None:
+    """Some package managers leave folders read-only. Files are left alone: they may be hard links."""
+    await _shell('find "$1" -type d ! -perm -700 -exec chmod u+rwx {} \\;', folder)
+
+
+async def remove_folder(folder: Path) -> None:
+    await _shell('rm -rf -- "$1"', folder)
+
+
+async def _shell(script: str, *paths: Path) -> None:
+    finished = await run(
+        ["/bin/sh", "-c", script, "sagent", *paths], {"PATH": f"{os.environ.get('PATH')}:{os.defpath}"}
+    )
+    if finished.code:
+        raise SagentError(f"{one_line(finished.errors, 300)}.", "Mend that, then try again.")

@@ -1,0 +1,12 @@
+#!/bin/sh
+# Set up .venv if need be, and run the tests. Arguments go to pytest; --setup-only stops before it.
+set -eu
+cd "$(dirname "$0")"
+
+stamp=$({ pwd; cat pyproject.toml constraints.txt; } | cksum)
+if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
+    python3 -m venv .venv
+    .venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+    echo "$stamp" >.venv/stamp
+fi
+[ "${1:-}" = --setup-only ] || exec .venv/bin/pytest -q -n auto "$@"
