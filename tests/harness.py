@@ -64,7 +64,9 @@ class Repo:
         self.path, self.env = path, env
 
     def git(self, *arguments, check=True):
-        finished = subprocess.run(["git", *arguments], cwd=self.path, env=self.env, capture_output=True, text=True)
+        finished = subprocess.run(
+            ["git", *arguments], cwd=self.path, env=self.env, capture_output=True, errors="replace"
+        )
         assert not (check and finished.returncode), finished.stderr
         return finished.stdout.rstrip()
 

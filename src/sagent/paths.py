@@ -4,6 +4,7 @@ import os
 import stat
 import sys
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,6 +65,10 @@ class Home:
 def fingerprint(path: Path) -> str:
     """A short name that stands for a path."""
     return f"{zlib.crc32(bytes(path)):08x}{zlib.adler32(bytes(path)):08x}"
+
+
+def is_within(path: Path, roots: Iterable[Path | str]) -> bool:
+    return f"{path}/".startswith(tuple(f"{root}/" for root in roots))
 
 
 def private_folder(path: Path) -> Path:

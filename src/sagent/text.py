@@ -1,6 +1,7 @@
 """Making any text safe to store, send and show."""
 
 import re
+from typing import Any
 
 _UNENCODABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
@@ -11,6 +12,14 @@ _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 def storable(text: str) -> str:
     """Text that SQLite, UTF-8 and every provider accept."""
     return _UNENCODABLE.sub("\ufffd", text)
+
+
+def storable_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {storable(key): storable_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable_json(item) for item in value]
+    return storable(value) if isinstance(value, str) else value
 
 
 def without_escapes(text: str) -> str:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from sagent.entries import Call
 from sagent.errors import SagentError
 from sagent.llm.wire import Json, ToolSpec
-from sagent.text import storable
+from sagent.text import storable_json
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Tool:
     def bind(self, call: Call) -> Awaitable[Outcome]:
         spec, shape = _describe(self.run.__func__)  # type: ignore[attr-defined]
         try:
-            given = json.loads(storable(json.dumps(json.loads(call.arguments.strip() or "{}"), ensure_ascii=False)))
+            given = storable_json(json.loads(call.arguments.strip() or "{}"))
         except (ValueError, RecursionError) as error:
             raise Malformed(f"The arguments are not valid JSON ({error}).", "Send the call again.") from None
         if not isinstance(given, dict):

@@ -15,7 +15,7 @@ from sagent.daemon.handlers import METHODS, WORK_WITH_BROKEN_CONFIG
 from sagent.daemon.wiring import Call, Daemon
 from sagent.errors import SagentError
 from sagent.protocol import MAX_REQUEST_BYTES, Code, Json, encode
-from sagent.text import storable
+from sagent.text import storable, storable_json
 
 log = logging.getLogger(__name__)
 
@@ -99,10 +99,9 @@ class Server:
         self._daemon.take_settings(env)
         if (broken := self._daemon.settings.error) and request.method not in WORK_WITH_BROKEN_CONFIG:
             raise broken
-        params = {name: storable(value) if isinstance(value, str) else value for name, value in request.params.items()}
         hung_up = asyncio.create_task(_cancel_on_hang_up(reader, asyncio.current_task()))
         try:
-            return await method(call, **params)
+            return await method(call, **storable_json(request.params))
         except ValidationError as error:
             raise SagentError(
                 f"The request is malformed: {error.errors()[0]['msg']}.", "Use the `sagent` command."

@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib
-import json
 import random
 import re
 from collections.abc import Callable, Mapping
@@ -15,7 +14,7 @@ from sagent.llm import chat, responses
 from sagent.llm.access import Access, Endpoint, Role
 from sagent.llm.failures import ModelError, Outage, Passing, Rejected, classify
 from sagent.llm.wire import Assembler, Request, StreamError
-from sagent.text import storable
+from sagent.text import storable, storable_json
 
 if TYPE_CHECKING:
     from sagent.llm.connection import Connection
@@ -121,13 +120,9 @@ def _sound(reply: Reply, request: Request, endpoint: Endpoint) -> Reply:
             id = next(made for n in range(len(taken) + 1) if (made := f"call_{len(taken) + n:04}") not in taken)
         taken.add(id)
         name = re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "unnamed"
-        calls.append(Call(id, name, storable(call.arguments), _storable_json(call.opaque)))
-    clean = replace(reply, text=storable(reply.text), calls=tuple(calls), opaque=_storable_json(reply.opaque))
+        calls.append(Call(id, name, storable(call.arguments), storable_json(call.opaque)))
+    clean = replace(reply, text=storable(reply.text), calls=tuple(calls), opaque=storable_json(reply.opaque))
     return replace(clean, endpoint=endpoint.url, model=endpoint.model)
-
-
-def _storable_json(value: dict[str, object]) -> dict[str, object]:
-    return json.loads(storable(json.dumps(value, ensure_ascii=False))) if value else {}
 
 
 def _was_cut(request: Request, reply: Reply) -> bool:

@@ -8,7 +8,7 @@ from sagent.config.reading import parse_repo_file
 from sagent.errors import SagentError
 from sagent.paths import Home, checkout_around
 from sagent.records import Command, Origin, Task
-from sagent.text import clip, one_line, storable
+from sagent.text import clip, one_line, printable, storable
 from sagent.worker.services import Services
 from sagent.workspace.environment import capture_shell
 from sagent.workspace.repository import Repository
@@ -36,7 +36,7 @@ def locate(home: Home, folder: str, env: dict[str, str]) -> Origin:
 
 async def plan(services: Services, wish: Task, words: str, brief: str = "") -> Plan:
     """`words` are the person's own, which a Worker always gets beside any `brief` that a model wrote."""
-    title = one_line(wish.title, _LONGEST_TITLE)
+    title = one_line(printable(services.access.mask(wish.title)), _LONGEST_TITLE)
     if not title:
         raise SagentError("The task has no title.", "Say what should be done.")
     if error := services.settings.error:

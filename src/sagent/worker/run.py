@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sagent.errors import SagentError
 from sagent.records import Command, Task
-from sagent.text import clip, listed, one_line, storable
+from sagent.text import clip, listed, one_line, printable, storable
 from sagent.worker import dispatch
 from sagent.worker.changes import summarise
 from sagent.worker.gate import TaskGate
@@ -140,7 +140,7 @@ class Run:
         commit = None
         if also_keeping or tree != await self.repo.tree_of(self.base):
             body = task.report.summary.strip() if task.report else "Unfinished work."
-            message = self.services.access.mask(f"{task.title}\n\n{body}\n")
+            message = printable(f"{task.title}\n\n{body}\n")
             commit = await self.repo.commit(tree, [self.base, *(also_keeping or ())], message)
         await self.offer(self.base, commit)
         return commit
@@ -186,6 +186,7 @@ class Run:
             task = self.update(branch=await self.repo.free_branch(f"sagent/{task.id}{_slug(task.title)}"))
         if task.branch and task.worktree:  # someone deleted the folder: what they committed there must survive
             await self.rescue(await workspace.worktree.strays(task.branch, [task.commit, self.base]))
+            await workspace.remove()
         try:
             notes = await workspace.worktree.create(task.branch, self.base, task.commit or self.base)
         except (SagentError, OSError):

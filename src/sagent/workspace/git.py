@@ -15,8 +15,8 @@ _QUIET = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", 
 
 class GitError(SagentError):
     def __init__(self, finished: Finished) -> None:
-        said = finished.errors or finished.text
-        super().__init__(f"git refused: {one_line(said.removeprefix('fatal: '), 400)}", "Mend that, then try again.")
+        said = one_line((finished.errors or finished.text).removeprefix("fatal: "), 400)
+        super().__init__(f"git refused: {said.rstrip('.')}.", "Mend that, then try again.")
 
 
 class Git:

@@ -21,9 +21,11 @@ _LARGEST_PACK = 100 << 20
 
 # Each script's output is lines, then an empty line, then a pack.
 _SNAPSHOT = """
+new_gitlinks() { git diff-index --cached --raw --diff-filter=d "$1" | sed -n 's/^:[0-9]* 160000 [^\t]*\t//p'; }
+new_gitlinks "$1" | git update-index --force-remove --stdin # or one that has since lost its .git would stay one
 git add --all
 git write-tree | tee "$GIT_DIR/tree"
-git diff-index --cached --raw --diff-filter=d "$1" | sed -n 's/^:[0-9]* 160000 [^\t]*\t/nested /p'
+new_gitlinks "$1" | sed 's/^/nested /'
 git diff-files --name-only --ignore-submodules=untracked | sed 's/^/submodule /'
 git diff-index --cached --name-only --diff-filter=d "$1" -- ':(attr:filter=lfs)' ':(attr:filter=git-crypt)' |
   sed 's/^/filtered /'

@@ -2,9 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from sagent.paths import is_within
 
 # A version manager is shown whole: with only its shims, pyenv silently runs the system's Python.
 _MANAGERS = (
@@ -26,7 +28,7 @@ _CREDENTIALS = (
     *("credentials", "credentials.toml", "credentials.json", "auth.json", "auth.toml", ".env", ".netrc"),
     *(".npmrc", "etc/npmrc", ".condarc", "pip.conf", ".pypirc", ".git-credentials", "conf/settings.xml"),
 )
-_SYSTEM = ("/usr/", "/bin/", "/sbin/", "/nix/store/")
+_SYSTEM = ("/usr", "/bin", "/sbin", "/nix/store")
 
 
 @dataclass(frozen=True)
@@ -39,35 +41,35 @@ class Toolchains:
 def find_toolchains(shell: Mapping[str, str], off_limits: Sequence[Path]) -> Toolchains:
     """`off_limits` are the person's checkout and sagent's own folders, whatever PATH says."""
     home = Path(shell["HOME"])
-    managers = [path for name in _MANAGERS if os.path.exists(path := home / name)]
-    named = [Path(shell[name]) for name in (*ROOT_VARIABLES, *CERTIFICATE_VARIABLES) if shell.get(name, "")[:1] == "/"]
-    found = [*managers, *named]
+    too_wide = {*home.resolve().parents, *map(Path, ("/tmp", "/run", "/var"))}
+    too_wide |= {home.resolve() / name for name in ("", ".config", ".local", ".local/share", ".ssh")}
+    found: list[Path] = []
+
+    def show(paths: Iterable[Path]) -> None:
+        for path in filter(os.path.exists, paths):
+            if (real := path.resolve()) not in too_wide and not is_within(real, off_limits):
+                found.extend({path, real})
+
+    managers = [home / name for name in _MANAGERS]
+    show(managers)
+    show(Path(shell[name]) for name in (*ROOT_VARIABLES, *CERTIFICATE_VARIABLES) if shell.get(name, "")[:1] == "/")
     for entry in map(Path, shell["PATH"].split(":")):
-        if not _covered(entry, [*found, *off_limits]) and os.access(entry, os.R_OK | os.X_OK) and entry.is_dir():
-            found += _around(entry, home)
-            for program in (link.resolve() for link in entry.iterdir() if link.is_symlink() and os.path.exists(link)):
-                if not _covered(program, found):
-                    found += _around(program.parent, home) if program.parent.name == "bin" else [program]
-    too_wide = {*home.resolve().parents, home.resolve(), *map(Path, ("/tmp", "/run", "/var"))}
-    too_wide |= {home.resolve() / name for name in (".config", ".local", ".local/share", ".ssh")}
-    real = {path: Path(os.path.realpath(path)) for path in found if os.path.exists(path)}
-    safe = [path for path in real if real[path] not in too_wide and not _covered(real[path], off_limits, system=False)]
-    readable = [*safe, *(real[path] for path in safe), *_around(own_python().parent, home)]
-    node_versions = list(home.glob(".nvm/versions/node/*"))
-    credentials = [
-        path for root in {*readable, *node_versions} for name in _CREDENTIALS if os.path.isfile(path := root / name)
-    ]
-    in_home = [path for path in safe if path in managers or path == home / ".local/lib"]
-    return Toolchains(readable, credentials, in_home)
+        if is_within(entry, [*_SYSTEM, *found]) or not (os.access(entry, os.R_OK | os.X_OK) and entry.is_dir()):
+            continue
+        show(_around(entry, home))
+        links = [link for link in entry.iterdir() if link.is_symlink()] if entry in found else []
+        for program in (link.resolve() for link in links if os.path.isfile(link) and os.access(link, os.X_OK)):
+            if not is_within(program, [*_SYSTEM, *found]):
+                show(_around(program.parent, home) if program.parent.name == "bin" else [program])
+    roots = [*found, *home.glob(".nvm/versions/node/*")]
+    credentials = [path for root in roots for name in _CREDENTIALS if os.path.isfile(path := root / name)]
+    in_home = [path for path in (*managers, home / ".local/lib") if path in found]
+    return Toolchains([*found, *_around(own_python().parent, home)], credentials, in_home)
 
 
 def own_python() -> Path:
     """The interpreter behind sagent's virtual environment, which also runs the runner."""
     return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-
-
-def _covered(path: Path, roots: Sequence[Path], system: bool = True) -> bool:
-    return f"{path}/".startswith((*(_SYSTEM if system else ()), *(f"{root}/" for root in roots)))
 
 
 def _around(programs: Path, home: Path) -> Iterator[Path]:

@@ -88,7 +88,7 @@ class Workspace:
         await self.close()
         if self.layout.checkout:
             await self.worktree.remove()
-        elif self.layout.root.exists():
+        else:
             await make_removable(self.layout.root)
             await remove_folder(self.layout.root)
 

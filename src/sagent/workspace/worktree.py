@@ -50,7 +50,8 @@ class Worktree:
     async def create(self, branch: str | None, base: str, commit: str) -> list[str]:
         """Check `commit` out, as work on top of `base`. Returns what the person and the Worker should know."""
         layout = self.layout
-        await self.remove()
+        if layout.root.exists():  # an earlier try was interrupted
+            await self.remove()
         layout.make()
         common = Path(await self.repo.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
         self.facts = Facts(base, borrowed=[str(store) for store in private_git.object_stores(common / "objects")])
@@ -108,16 +109,13 @@ class Worktree:
     async def remove(self) -> None:
         """A removal that git refuses (the person has locked the worktree, say) stops here."""
         worktree = self.layout.worktree
-        if self.layout.root.exists():
-            await make_removable(self.layout.root)
-            async with self._registry:
-                if os.fsencode(f"worktree {worktree}\0") in await self.repo.git.output(
-                    "worktree", "list", "--porcelain", "-z"
-                ):
-                    if worktree.is_dir() and self.facts.git_dir:
-                        self.repair()
-                    await self.repo.git("worktree", "remove", "--force", worktree)
-            await remove_folder(self.layout.root)
+        await make_removable(self.layout.root)
+        async with self._registry:
+            if f"worktree {worktree}\0" in await self.repo.git("worktree", "list", "--porcelain", "-z"):
+                if worktree.is_dir() and self.facts.git_dir:
+                    self.repair()
+                await self.repo.git("worktree", "remove", "--force", worktree)
+        await remove_folder(self.layout.root)
 
     async def delete_branch(self, branch: str, known: Sequence[str | None]) -> None:
         """Only if it is still where sagent left it, and nobody has it checked out."""
@@ -154,7 +152,7 @@ class Worktree:
 
 async def make_removable(folder: Path) -> None:
     """Some package managers leave folders read-only. Files are left alone: they may be hard links."""
-    await _shell('find "$1" -type d ! -perm -700 -exec chmod u+rwx {} \\;', folder)
+    await _shell('test ! -e "$1" || find "$1" -type d ! -perm -700 -exec chmod u+rwx {} \\;', folder)
 
 
 async def remove_folder(folder: Path) -> None:

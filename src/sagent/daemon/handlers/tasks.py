@@ -29,7 +29,7 @@ async def start(
         what = "A read-only task" if read_only else "A task outside any repository"
         raise SagentError(f"{what} makes no commit to check.", "Leave out --check, or name a repository with --repo.")
     wish = Task(
-        title=call.daemon.access.mask(text.strip().partition("\n")[0]),
+        title=text.strip().partition("\n")[0],
         origin=origin,
         read_only=read_only,
         uncommitted=uncommitted and not read_only,

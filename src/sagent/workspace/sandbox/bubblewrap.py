@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sagent.errors import SagentError
+from sagent.paths import is_within
 from sagent.workspace.sandbox.view import View
 
 _SYSTEM = [Path("/", name) for name in ("usr", "etc", "opt", "bin", "sbin", "lib", "lib32", "lib64", "libx32")]
@@ -57,7 +58,7 @@ def _mounts(view: View) -> Iterator[tuple[str | Path, ...]]:
     yield "--bind", view.temporary, _TMP
     hidden = [*view.hidden, *_private_parts_of_etc(), *_host_sockets()]
     for path in sorted({*view.readable}, key=lambda path: len(path.parts)):
-        if path.exists() and (not _within(path, [*system, *shown]) or _within(path, hidden)):
+        if path.exists() and (not is_within(path, [*system, *shown]) or is_within(path, hidden)):
             shown.append(path)
     yield from (("--ro-bind", path, path) for path in shown)
     yield from (("--bind", path, path) for path in view.writable)
@@ -68,10 +69,6 @@ def _mounts(view: View) -> Iterator[tuple[str | Path, ...]]:
         if nearest in shown and os.path.exists(path) and not path.is_symlink():
             masked.append(path)
             yield ("--tmpfs", path) if path.is_dir() else ("--dev-bind", "/dev/null", path)
-
-
-def _within(path: Path, roots: Sequence[Path]) -> bool:
-    return str(path).startswith(tuple(f"{root}/" for root in roots)) or path in roots
 
 
 def _private_parts_of_etc() -> Iterator[Path]:
