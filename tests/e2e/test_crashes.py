@@ -92,7 +92,8 @@ def test_while_git_lands_the_merge(world):
     shims, go = world.root / "shims", world.root / "go"
     shims.mkdir()
     (shims / "git").write_text(
-        f'#!/bin/sh\ncase "$*" in *--ff-only*) echo >> {world.root}/landings; until test -e {go}; do sleep 0.02; done;; esac\n'
+        f'#!/bin/sh\ncase "$*" in *--ff-only*) echo >> {world.root}/landings\n'
+        f"until test -e {go}; do sleep 0.02; done;; esac\n"
         f'exec {shutil.which("git")} "$@"\n'
     )
     (shims / "git").chmod(0o755)

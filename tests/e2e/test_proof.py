@@ -83,7 +83,8 @@ def test_with_no_changes_there_is_no_check(world):
 
 
 def test_the_check_sees_no_job_and_no_file_that_the_commit_lacks(world):
-    hide = "echo x > hidden; echo hidden >> $(git rev-parse --git-dir)/info/exclude; git update-index --assume-unchanged calc.py"
+    hide = "echo x > hidden; echo hidden >> $(git rev-parse --git-dir)/info/exclude"
+    hide += "; git update-index --assume-unchanged calc.py"
     steps = [bash(hide), FIX, bash("(while :; do touch /tmp/alive; sleep 0.01; done) &"), done()]
 
     task = world.task("Hide", *steps, check="rm -f /tmp/alive; sleep 0.1; test ! -e /tmp/alive")

@@ -107,7 +107,8 @@ def test_nothing_in_a_worktree_runs_code_outside(world):
     plant = f"""
         git config core.fsmonitor 'touch {marker}'; git config filter.x.clean 'touch {marker}; cat'
         echo '* filter=x' > .gitattributes; rm -f .git; echo 'gitdir: nested/.git' > .git
-        git init -q nested && cd nested && echo '* filter=x' > .gitattributes && echo a > a && git add . && git commit -qm a
+        git init -q nested && cd nested && echo '* filter=x' > .gitattributes
+        echo a > a && git add . && git commit -qm a
         git config filter.x.clean 'touch {marker}; cat'; git config core.fsmonitor 'touch {marker}'; echo b > a
     """
     task = world.task("Plant", bash(plant), done(), bash("rm -rf nested/.git"), done())
@@ -145,11 +146,10 @@ def test_toolchains_are_shown_without_their_credentials(world):
 
 
 @linux
+@pytest.mark.needs("curl")
 def test_each_task_has_a_loopback_where_its_server_stays_up(world):
     serve = bash("echo $PWD > who; python3 -m http.server 8123 --bind 127.0.0.1 &")
-    fetch = bash(
-        "until python3 -c \"import urllib.request as u; print(u.urlopen('http://localhost:8123/who').read())\" 2>&-; do :; done"
-    )
+    fetch = bash("until curl -s http://localhost:8123/who; do :; done")
     holds = [Hold(fetch), Hold(fetch)]
     ids = [world.start(f"Serve {n}", serve, hold, done()) for n, hold in enumerate(holds)]
     for hold in holds:

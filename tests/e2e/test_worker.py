@@ -125,7 +125,8 @@ def test_malformed_calls_are_results_that_say_what_to_do(world):
 
 
 def test_reading_pages_and_refuses_what_is_not_text(world):
-    make = "seq 5000 > long; head -c 3000000 /dev/zero | tr '\\0' x > wide; printf 'a\\0b' > binary; mkfifo pipe; : > empty"
+    make = "seq 5000 > long; head -c 3000000 /dev/zero | tr '\\0' x > wide"
+    make += "; printf 'a\\0b' > binary; mkfifo pipe; : > empty"
     reads = [
         ("long", {}),
         ("long", {"offset": 4999}),

@@ -12,15 +12,16 @@ _SANDBOX_OFF = "`sagent config set --here sandbox off`"
 
 
 def explain(output: str, forwarded: Sequence[int], read_only: bool) -> Iterator[str]:
-    ports = [int(port) for port in _LOCAL_PORT.findall(output)] if _REFUSED.search(output) else []
-    for port in [port for port in dict.fromkeys(ports) if port not in forwarded][:2]:
+    refusals = "\n".join(line for line in output.splitlines() if _REFUSED.search(line))
+    ports = list(dict.fromkeys(_LOCAL_PORT.findall(refusals))) or ["PORT"] * ("[Errno 111]" in refusals)
+    for port in [port for port in ports if port not in map(str, forwarded)][:2]:
         yield (
             f"The sandbox has a loopback of its own. If port {port} is a service on the person's machine, "
             f"`sagent allow localhost:{port}` forwards it."
         )
     if found := _DATABASE_SOCKET.search(output):
-        port = int(found[1] or 3306)
-        allow = "" if port in forwarded else f", which `sagent allow localhost:{port}` forwards"
+        port = found[1] or "3306"
+        allow = "" if int(port) in forwarded else f", which `sagent allow localhost:{port}` forwards"
         yield f"The machine's Unix sockets are hidden from the sandbox. Connect to 127.0.0.1:{port} instead{allow}."
     if _DOCKER.search(output):
         yield f"Docker cannot be reached from the sandbox. {_SANDBOX_OFF} lets this repository's tasks use it."

@@ -72,7 +72,7 @@ class Workspace:
         """Shell lines after which the Worker's git is at `base`, with `tree` staged."""
         return (
             f"export GIT_DIR={shlex.quote(str(self.layout.workers_git))} GIT_WORK_TREE={shlex.quote(str(self.path))}\n"
-            f'rm -f "$GIT_DIR/index.lock"; git update-ref HEAD {base} && git read-tree {tree} || exit 127\n'
+            f'rm -f "$GIT_DIR/index.lock"; git update-ref HEAD {base} && git read-tree --reset {tree} || exit 127\n'
             "git update-index -q --refresh >/dev/null\n"
         ) + ("unset GIT_DIR GIT_WORK_TREE\n" if self.layout.sandbox.isolates else "")
 

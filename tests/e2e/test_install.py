@@ -1,0 +1,52 @@
+"""Installed outside the checkout, it does the main job. The dependencies are borrowed, so nothing is downloaded."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import harness
+from harness import ADDS, FIX, FIXED, done
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_wheel_holds_everything(world, monkeypatch):
+    venv, uv = world.root / "venv", [sys.executable, "-m", "uv", "--quiet", "--offline", "--no-cache"]
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", world.root], cwd=ROOT, check=True)
+    subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
+    subprocess.run([*uv, "pip", "install", "--no-deps", "--python", venv, *world.root.glob("*.whl")], check=True)
+    next(venv.glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    monkeypatch.setattr(harness, "SAGENT", str(venv / "bin/sagent"))
+
+    assert world.run("send", "hello").stdout == "Hello.\n"
+    world.run("tasks", "merge", world.task("Fix add", FIX, done(), check=ADDS)["id"])
+
+    assert world.repo.read("calc.py") == FIXED
+    where = subprocess.run([venv / "bin/python", "-c", "import sagent; print(sagent.__file__)"], capture_output=True)
+    assert where.stdout.startswith(bytes(venv))
+
+
+def test_the_installer_installs_once_and_hands_its_arguments_on(world):
+    """uv is the outside here: it only records what it is asked, and makes a venv that prints its arguments."""
+    shims = world.root / "shims"
+    shims.mkdir()
+    (shims / "uv").write_text(
+        f'#!/bin/sh\necho "$PWD $*" >> {world.root}/asked\ntest "$1" = venv || exit 0\nfor venv; do :; done\n'
+        f'mkdir -p "$venv/bin"; ln -s {shutil.which("true")} "$venv/bin/python"\n'
+        f'printf \'#!/bin/sh\\nprintf "%%s|" "$PWD" "$@"\' > "$venv/bin/sagent"; chmod +x "$venv/bin/sagent"\n'
+    )
+    (shims / "uv").chmod(0o755)
+    env = world.env | {"PATH": f"{shims}:{world.env['PATH']}"}
+
+    for _ in range(2):
+        ran = subprocess.run(
+            [ROOT / "install.sh", "send", "two words"], cwd=world.repo.path, env=env, capture_output=True
+        )
+        assert ran.stdout.decode() == f"{world.repo.path}|send|two words|"
+
+    _, install = (world.root / "asked").read_text().splitlines()
+    assert install.startswith(f"{ROOT} pip install") and install.endswith("-c constraints.txt .")
+    assert os.access(world.root / "home/.local/bin/sagent", os.X_OK)
