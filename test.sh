@@ -9,4 +9,4 @@ if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
     .venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
     echo "$stamp" >.venv/stamp
 fi
-[ "${1:-}" = --setup-only ] || exec .venv/bin/pytest -q -n auto "$@"
+[ "${1:-}" = --setup-only ] || exec .venv/bin/pytest -q -n 4 "$@"

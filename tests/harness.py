@@ -9,9 +9,11 @@ import sys
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
+from sagent.client import Client
 from sagent.scripted.script import Answer, call
 
 SAGENT = str(Path(sys.executable).with_name("sagent"))
@@ -183,24 +185,29 @@ class World:
         assert (result.stdout, len(result.stderr.splitlines())) == ("", 2), result
         return result.stderr
 
+    def ask(self, method, **params):
+        """Only for looking on: starting the command for each glance would double the time that the tests take."""
+        with mock.patch.dict(os.environ, self.env, clear=True):
+            return Client(self.root).call(method, **params)
+
     def start(self, title, *steps, flags=(), check=None, **options):
         self.worker(title, *steps or [done()])
         return self.json("tasks", "start", title, *flags, *(["--check", check] if check else []), **options)["id"]
 
     def wait(self, id):
-        return self.json("tasks", "wait", id, "--timeout", "60", code=None)
+        return self.ask("tasks.wait", id=id, timeout=60)
 
     def task(self, title, *steps, **options):
         return self.wait(self.start(title, *steps, **options))
 
     def show(self, id):
-        return self.json("tasks", "show", id)
+        return self.ask("tasks.show", id=id)
 
     def feed(self, kind=None):
-        return [item for item in self.json("feed") if kind in (None, item["kind"])]
+        return [item for item in self.ask("feed.every") if kind in (None, item["kind"])]
 
     def results_of(self, id):
-        return [entry["text"] for entry in self.json("tasks", "log", id) if entry["kind"] == "result"]
+        return [entry["text"] for entry in self.ask("tasks.log", id=id) if entry["kind"] == "result"]
 
     def shell(self, command, **options):
         """What a command prints in a task's sandbox."""
@@ -214,7 +221,7 @@ class World:
 
     @property
     def pid(self):
-        return self.json("status")["pid"]
+        return self.ask("status.show")["pid"]
 
     def kill_daemon(self):
         pid = int((self.home / "state/daemon.lock").read_text())
@@ -225,7 +232,8 @@ class World:
         for process in self.background:
             process.kill()
             process.communicate() if process.stdin is None or not process.stdin.closed else process.wait()
-        self.run("daemon", "stop", cwd=self.root)
+        with mock.patch.dict(os.environ, self.env, clear=True):
+            Client().stop()
 
 
 def is_running(pid):

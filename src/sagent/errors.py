@@ -19,3 +19,15 @@ class UsageError(SagentError):
 
 class StorageError(SagentError):
     """Nothing can be recorded, so nobody may carry on as if it had been."""
+
+
+def explained(error: Exception) -> SagentError:
+    """Whatever reached the edge of a request, a turn or a task, as a cause and a fix."""
+    if isinstance(error, SagentError):
+        return error
+    if isinstance(error, OSError):
+        return SagentError(f"{error}.", "Mend that, then try again.")
+    import logging
+
+    logging.getLogger("sagent").error("an unexpected failure", exc_info=error)
+    return SagentError(f"sagent itself failed: {error!r}.", "See `sagent daemon logs`.")

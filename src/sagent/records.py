@@ -48,6 +48,12 @@ class State(StrEnum):
     def under_way(self) -> bool:
         return self in (State.QUEUED, State.WORKING, State.WAITING)
 
+    def may_become(self, other: "State") -> bool:
+        """Only a person's act takes up a finished task again, and nothing takes up a merged or dropped one."""
+        if self in (State.MERGED, State.DROPPED):
+            return other is self
+        return self.under_way or other in (State.QUEUED, State.WORKING, State.DROPPED)
+
 
 class Phase(StrEnum):
     """What the daemon owes a task next. Every phase can be run again from its start."""
@@ -80,7 +86,6 @@ class CheckRun:
 class Report:
     outcome: Literal["done", "blocked", "nothing"]
     summary: str
-    check: str | None = None
     repro: str | None = None
     findings: str | None = None
     files: tuple[str, ...] = ()
@@ -114,7 +119,6 @@ class Task:
     read_only: bool = False
     uncommitted: bool = False
     follows: str | None = None
-    subfolder: str = ""
     check: Command | None = None
     setup: Command | None = None
 
@@ -131,6 +135,9 @@ class Task:
     resumes: int = 0
     failures: int = 0
     report: Report | None = None
+    workers_check: str = ""  # the last one that it named: leaving it out of a report does not make it go away
+    written: tuple[str, ...] = ()  # the paths that it wrote with its tools
+    warned: bool = False  # of work that its commit lacks
 
     summary: str | None = None
     commit: str | None = None
@@ -148,6 +155,12 @@ class Task:
     @property
     def repo(self) -> str | None:
         return self.origin.repo
+
+    @property
+    def is_between_bases(self) -> bool:
+        """A merge has begun to move it to a new base, so its result no longer describes it."""
+        stale = any(check.commit != self.commit for check in self.checks)
+        return self.restore is not None or (stale and self.merging_from is State.READY)
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,6 +51,9 @@ class Vault:
             return "the keyring"
         return f"the owner-only file {self.file}" if name in self._index() else ""
 
+    def names(self) -> list[str]:
+        return list(self._index())
+
     def is_in_keyring(self, name: str) -> bool:
         return self._index().get(name, "") is None
 

@@ -76,6 +76,8 @@ def test_a_task_has_the_fields_of_the_interface(world):
     assert world.repo.git("-C", task["worktree"], "status", "--porcelain") == ""
     assert (task["check"]["command"], task["check"]["chosen_by"]) == (ADDS, "person")
     assert datetime.fromisoformat(task["created"]).tzinfo
+    assert world.json("tasks", "wait", "t1") == world.json("tasks", "show", "t1") == task
+    assert world.json("feed")[0] | {"id": "f1", "kind": "result", "task": "t1"} == world.feed()[0]
     assert "+    return a + b" in world.run("tasks", "diff", "t1").stdout
     assert "Edited calc.py at line 2." in world.run("tasks", "log", "t1").stdout
     assert world.run("tasks").stdout.splitlines()[1].split()[:3] == ["t1", "ready", "app"]

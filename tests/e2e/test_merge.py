@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import ADDS, BUGGY, FIX, FIXED, Hold, Repo, bash, done, write
+from harness import ADDS, BUGGY, FIX, FIXED, Hold, Repo, bash, done, poll, processes_with, write
 
 
 @pytest.fixture
@@ -203,3 +203,45 @@ def test_unfinished_work_cannot_be_merged(world):
 
     assert "is not finished" in world.refusal("tasks", "merge", "t1")
     assert "There is no task t9" in world.refusal("tasks", "merge", "t9")
+
+
+def test_a_merge_runs_the_check_of_todays_base(world):
+    world.repo.commit({".sagent.toml": 'check = "true"'})
+    world.task("Fix add", FIX, done(), Hold(done()))
+    tip = world.repo.commit({".sagent.toml": "check = '! grep + calc.py'"})
+
+    assert "the check `! grep + calc.py` fails" in world.refusal("tasks", "merge", "t1")
+    assert world.repo.head == tip
+
+
+def test_a_merge_stopped_during_its_check_is_not_left_ready(world):
+    world.task("Fix add", FIX, done(), check="test ! -e moved || { touch litter; sleep 7150; }")
+    tip = world.repo.commit({"moved": ""})
+    merging = world.spawn("tasks", "merge", "t1")
+    poll(lambda: processes_with("7150"))
+
+    task = world.json("tasks", "stop", "t1")
+
+    assert (merging.wait(60), task["state"], world.feed(), world.repo.head) == (1, "stopped", [], tip)
+    assert not Path(task["worktree"], "litter").exists()
+
+
+def test_a_setup_that_fails_on_todays_base_fails_the_task(world, ready):
+    world.repo.commit({".sagent.toml": 'setup = "false"'})
+
+    assert "the set-up command `false` failed" in world.refusal("tasks", "merge", "t1")
+    assert (world.show("t1")["state"], world.feed()[0]["task_state"]) == ("failed", "failed")
+
+
+def test_a_refusal_after_a_move_shows_the_new_commit(world, ready):
+    world.repo.commit({"moved": ""})
+    world.repo.write({"new.txt": "mine"})
+
+    world.refusal("tasks", "merge", "t1")
+
+    task, (item,) = world.show("t1"), world.feed()
+    assert (task["state"], task["check"]["commit"], task["commit"][:8] in item["text"]) == (
+        "ready",
+        task["commit"],
+        True,
+    )

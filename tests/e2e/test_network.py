@@ -131,3 +131,10 @@ def test_grants_are_listed_removed_and_checked(world):
     assert "not a host" in world.refusal("allow", "*.example")
     assert "not a host" in world.refusal("allow", "localhost:99999")
     assert "--always" in world.refusal("allow", "packages.example", cwd=world.root)
+
+
+def test_a_late_request_does_not_bring_a_dropped_task_back(world):
+    flood = f"for n in 1 2 3 4; do while :; do {FETCH} --max-time 0.005; done & done; wait"
+    waiting(world, id := world.start("Retry", FIX, bash(flood), done()))
+
+    assert (world.json("tasks", "drop", id)["state"], world.feed()) == ("dropped", [])

@@ -1,5 +1,6 @@
 """A Worker's word is not evidence."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -44,7 +45,7 @@ def test_the_worker_cannot_replace_the_check(green):
 
     assert task["state"] == "failed"
     assert [(c["chosen_by"], c["exit_code"]) for c in task["checks"]] == [("repository", 1), ("worker", 0)]
-    assert task["test_changes"] == ["changed .sagent.toml"]
+    assert task["test_changes"] == ["edited .sagent.toml"]
 
 
 def test_the_persons_check_replaces_the_repositorys(green):
@@ -62,9 +63,9 @@ def test_weakened_tests_are_pointed_out(world):
     assert task["tests_changed"] is True
     assert task["test_changes"] == [
         "deleted tests/test_a.py",
-        "changed Makefile",
-        "changed tests/test_b.py",
-        "changed verify.sh",
+        "edited Makefile",
+        "edited tests/test_b.py",
+        "edited verify.sh",
     ]
     assert "Tests or their configuration changed: deleted tests/test_a.py" in world.feed()[0]["text"]
 
@@ -128,7 +129,10 @@ def hook(repo, body, folder=".git/hooks"):
 
 
 def test_a_hook_that_refuses_goes_back_to_the_worker_and_the_work_is_kept(world):
-    hook(world.repo, f"touch {world.repo.path}/escaped; echo staged: $(git diff --cached --name-only); exit 1")
+    hook(
+        world.repo,
+        f"touch {world.repo.path}/x 2>&-; echo staged: $(git diff --cached --name-only); echo a: not found; exit 1",
+    )
 
     task = world.task("Fix add", FIX, done())
 
@@ -198,3 +202,72 @@ def test_words_that_arrive_during_the_check_send_the_task_back(world):
     task = world.wait(id)
 
     assert (task["state"], Path(task["worktree"], "more.txt").exists(), processes_with("7121")) == ("ready", True, [])
+
+
+def test_the_time_limit_ends_a_reply_that_goes_on(world):
+    world.configure("[workers]\nmax_minutes = 0.005\n")
+
+    assert "workers.max_minutes" in world.task("Ramble", Answer("On and on", quirks=frozenset({"stalls"})))["summary"]
+
+
+def test_no_check_passes_on_a_file_that_is_handed_over_and_not_committed(world):
+    steps = [FIX + write("helper.py", ""), done(files=["calc.py", "helper.py"]), done(files=["helper.py"])]
+
+    task = world.task("Use a helper", *steps, check="grep -q 'a - b' calc.py || test -e helper.py")
+
+    assert "calc.py belongs to the repository" in world.requests_of("Use a helper")[2].news
+    assert (task["state"], [Path(file).name for file in task["files"]]) == ("failed", ["helper.py"])
+
+
+def test_an_ignored_file_is_committed_by_force_or_else_kept_and_pointed_out(world):
+    world.repo.commit({".gitignore": "lib/\n"})
+    steps = [write("lib/a.py", "a") + write("lib/b.py", "b"), done(), bash("git add -f lib/a.py"), done()]
+
+    task = world.task("Add a library", *steps)
+    world.repo.commit({"moved": ""})
+    merged = world.json("tasks", "merge", "t1")
+
+    assert "You wrote lib/a.py, lib/b.py, which git ignores" in world.requests_of("Add a library")[2].news
+    assert "also wrote lib/b.py, which the check could see but the commit lacks" in task["text"]
+    assert (world.repo.read("lib/a.py"), Path(merged["files"][0]).read_text()) == ("a", "b")
+    assert "rescue" not in world.repo.git("for-each-ref")
+
+
+def test_a_file_can_still_be_ignored_after_a_first_report(world):
+    steps = [FIX + bash("touch junk.log"), done(check="false"), write(".gitignore", "*.log"), done(check="true")]
+
+    task = world.task("Fix add", *steps)
+
+    assert world.repo.git("diff", "--name-only", "main", task["commit"]).split() == [".gitignore", "calc.py"]
+    assert "changed its own check after `false` had failed" in task["text"]
+
+
+def test_a_workers_failing_check_cannot_be_left_out_or_piped_away(world):
+    task = world.task("Fix add", FIX, done(check="false | tail"), done())
+
+    assert (task["state"], task["check"]["command"]) == ("failed", "false | tail")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="git is read-only where there are no mounts")
+def test_a_forgotten_stash_is_pointed_out_and_kept(world):
+    task = world.task("Fix add", FIX, bash("git stash"), done())
+
+    assert "git stash" in world.requests_of("Fix add")[3].news
+    assert (task["state"], "refs/sagent/rescue/t1" in task["text"]) == ("done", True)
+    assert "+    return a + b" in world.repo.git("log", "-p", "-m", "--glob=refs/sagent/rescue")
+
+
+def test_a_check_never_runs_in_another_folder(world):
+    world.repo.commit({"svc/.sagent.toml": 'check = "sh test.sh"', "svc/test.sh": "", "test.sh": ""})
+
+    task = world.task("Rename", bash("mv svc other"), done(), cwd=world.repo.path / "svc")
+
+    assert (task["state"], "cannot start in svc/" in task["check"]["output"]) == ("failed", True)
+
+
+def test_a_base_that_fails_on_one_tasks_build_output_is_not_red_for_others(world):
+    check = "mkdir -p dist; cp src/* dist; ! grep -r bad dist"
+    world.repo.commit({".gitignore": "dist/\n", "src/a": "", ".sagent.toml": f'check = "{check}"'})
+    world.task("Taint", write("src/b", "bad"), done())
+
+    assert world.task("Break", write("src/a", "bad"), done())["state"] == "failed"

@@ -10,7 +10,7 @@ import pytest
 from harness import FIX, KEY, SAGENT, done, poll
 
 from sagent.scripted.endpoint import ScriptedEndpoint
-from sagent.scripted.script import Answer, error
+from sagent.scripted.script import Answer, call, error
 
 NO_SETTINGS = dict.fromkeys(("SAGENT_BASE_URL", "SAGENT_API_KEY", "SAGENT_MODEL"))
 
@@ -154,3 +154,33 @@ def test_a_server_that_silently_cuts_the_prompt_is_pointed_out_once(world):
 
     assert world.wait("t1")["state"] == "ready"
     assert ["silently cuts" in item["text"] for item in world.feed("notice")] == [True]
+
+
+def test_one_shells_key_never_goes_to_another_shells_address(world):
+    world.configure(f'[models]\nbase_url = "{world.env.pop("SAGENT_BASE_URL")}"\n')
+    with ScriptedEndpoint(lambda request: Answer("Elsewhere.")) as other:
+        world.run("status", env={"SAGENT_BASE_URL": other.url, "SAGENT_API_KEY": None})
+        world.run("send", "hello")
+
+    assert KEY not in str(other.requests[0].headers)
+
+
+def test_a_stored_key_is_masked_before_its_first_use_and_refused_in_a_check(world):
+    del world.env["SAGENT_API_KEY"]
+    world.run("setup", "--provider", world.endpoint.url, "--key-stdin", stdin=KEY.encode())
+    world.run("daemon", "restart")
+
+    world.run("send", f"is {KEY} right?")
+
+    assert KEY not in world.router_requests[0].text
+    assert "holds the key" in world.refusal("tasks", "start", "Fix", "--check", f"K={KEY} true")
+
+
+def test_one_request_that_always_fails_is_no_outage_while_others_work(world):
+    world.configure("[models]\nretry_seconds = 0.003\n[workers]\nmax_steps = 9999\n")
+    world.start("Healthy", call("read", path="calc.py"))
+    poll(lambda: world.endpoint.requests)
+
+    task = world.task("Cursed", error(500, "Internal error"))
+
+    assert (task["state"], "Internal error" in task["summary"], world.feed("notice")) == ("failed", True, [])

@@ -61,7 +61,7 @@ def test_a_router_that_never_replies_is_stopped(world):
     world.router_steps = lambda _: call("stop_task", task="t9")
 
     assert "without replying" in world.refusal("send", "hello")
-    assert len(world.router_requests) == 12
+    assert len(world.router_requests) == 30
 
 
 def test_the_window_stays_bounded_and_knows_the_open_tasks(world):
@@ -121,3 +121,16 @@ def test_send_prints_one_json_value(world):
         "reply_id": "m2",
     }
     assert world.router_requests[0].news.endswith("typed in app]\ntwo words")
+
+
+def test_no_message_of_a_large_batch_goes_unread(world):
+    world.configure("[models]\ncontext_tokens = 8000\n")
+    world.router_steps = hold = Hold(Answer("Seen."))
+    texts = [f"{'word ' * 500}needle-{number} {'word ' * 500}" for number in range(8)]
+    for number, text in enumerate(texts):
+        world.run("send", text, "--no-wait", "--key", str(number))
+    hold.released.set()
+
+    world.run("send", texts[-1], "--key", "7")
+
+    assert [any(text in request.text for request in world.router_requests) for text in texts] == [True] * 8

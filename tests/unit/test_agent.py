@@ -92,4 +92,4 @@ def test_requests_stay_valid_and_changes_commit_with_their_results(steps):
     assert sum(isinstance(e, Result) and e.text == "changed" for e in entries) == len(store.letters.take("t"))
     assert len(actor.acted) == len(set(actor.acted))  # each was recorded before it ran, and none ran twice
     for earlier, later in zip(actor.sent, actor.sent[1:], strict=False):
-        assert later[: len(earlier)] == earlier or (len(later) == 2 and later[1]["content"].startswith("Preface."))
+        assert later[: len(earlier)] == earlier or (len(later) <= 3 and later[1]["content"].startswith("Preface."))

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 from sagent.config.live import Settings
 from sagent.entries import Result, Said
 from sagent.llm import chat, responses
+from sagent.llm import model as model_module
 from sagent.llm.access import Access, Sourced
 from sagent.llm.failures import Outage, Overflow, Passing, Rejected, classify
 from sagent.llm.model import Model
@@ -36,7 +39,7 @@ def converse(tmp_path, endpoint):
         model = Model(access, "worker")
         try:
             for number, lines in enumerate(settings):
-                quick = "retry_seconds = 0.001\nstall_seconds = 0.3\nfirst_token_seconds = 0.5"
+                quick = "retry_seconds = 0.001"
                 file.write_text(f"[models]\nrouter = 'one'\n{quick}\n{lines}\n{'#' * number}")
                 entries.append(Said("Go."))
                 replies.append(reply := await model.complete(Request("t1", "Prompt.", TOOLS, entries)))
@@ -89,7 +92,7 @@ def test_a_passing_fault_is_retried(endpoint, converse, api, fault):
     broken = error(fault, "Busy") if isinstance(fault, int) else Answer("Half a reply", quirks=frozenset({fault}))
     endpoint.script = lambda request: broken if len(endpoint.requests) == 1 else Answer("Whole.")
 
-    assert converse(f"api = '{api}'")[0].text == "Whole."
+    assert converse(f"api = '{api}'\nstall_seconds = 0.3\nfirst_token_seconds = 0.5")[0].text == "Whole."
 
 
 def test_retries_have_a_cap_and_honour_retry_after(endpoint, converse):
@@ -163,3 +166,16 @@ def test_no_chunk_breaks_an_assembler(chunks, wire):
     with suppress(StreamError):
         assert all(isinstance(assembler.add(chunk), str) for chunk in chunks)
     assert assembler.reply() is None or isinstance(assembler.reply().text, str)
+
+
+def test_a_stream_is_given_up_after_the_machine_has_slept(endpoint, converse, monkeypatch):
+    def script(request):
+        if len(endpoint.requests) > 1:
+            return Answer("Awake.")
+        monkeypatch.setattr(model_module, "time", SimpleNamespace(time=lambda: time.time() + 3600))
+        return Answer(quirks=frozenset({"silent"}))
+
+    monkeypatch.setattr(model_module, "_SLEEP_CHECK_SECONDS", 0.05)
+    endpoint.script = script
+
+    assert converse()[0].text == "Awake."

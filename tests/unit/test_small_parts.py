@@ -73,7 +73,7 @@ class OpenGate:
     def names_exactly(self, host, port):
         return (host, port) == self.exact
 
-    async def admit(self, host):
+    async def admit(self, host, port):
         pass
 
     def refuse_private(self, host, port):

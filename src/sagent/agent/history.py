@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from itertools import takewhile
 from typing import Protocol
 
 from sagent.entries import Entry, Reply, Result, Said, as_text
@@ -68,19 +69,18 @@ class History:
         """Open a new window: the preface, then as many of the latest entries as fit, less the last `leave_out`.
 
         They are retold as plain text, so no call is parted from its result and no reasoning from what it signed.
+        Input that the model has not seen yet is carried over whole.
         """
+        newest_first = self.entries[::-1][leave_out:]
+        unseen = list(takewhile(lambda entry: isinstance(entry, Said) and not entry.opens_window, newest_first))
         room, retold = tokens * CHARACTERS_A_TOKEN, list[str]()
-        for entry in self.entries[::-1][leave_out:]:
-            if isinstance(entry, Said) and entry.opens_window and retold:
-                break
-            told = clip(as_text(entry), _RETOLD_ENTRY if retold else max(room, _RETOLD_ENTRY))
+        for entry in newest_first[len(unseen) :]:
+            told = clip(as_text(entry), max(room, _RETOLD_ENTRY) if not retold else _RETOLD_ENTRY)
             room -= len(told.encode())
-            if room < 0 and retold:
+            if retold and (room < 0 or (isinstance(entry, Said) and entry.opens_window)):
                 break
             retold.append(f"[{_SPEAKERS[entry.kind]}] {told}")
-        latest = "\n\n".join(reversed(retold))
-        opening = Said(
-            f"{preface}\n\nEarlier steps no longer fit. The latest were:\n\n{latest}".strip(), opens_window=True
-        )
-        self.record(lambda: [opening])
-        self.entries = [opening]
+        latest = "\n\n".join(["Earlier steps no longer fit. The latest were:", *reversed(retold)])
+        window = [Said(f"{preface}\n\n{latest}".strip(), opens_window=True), *reversed(unseen)]
+        self.record(window.copy)
+        self.entries = window

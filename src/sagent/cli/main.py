@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from sagent import __version__
-from sagent.errors import SagentError, UsageError
+from sagent.errors import SagentError, UsageError, explained
 from sagent.text import printable
 
 NOUNS = ("chat", "send", "tasks", "feed", "allow", "status", "doctor", "setup", "config", "daemon")
@@ -61,7 +61,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     except OSError as error:
-        code = _complain(f"{error}.", "Mend that, then try again.", 1)
+        code = _complain(explained(error).cause, explained(error).fix, 1)
     sys.exit(code)
 
 

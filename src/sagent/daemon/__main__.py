@@ -1,6 +1,7 @@
 """`python -m sagent.daemon [--foreground]`"""
 
 import fcntl
+import gc
 import logging
 import os
 import resource
@@ -51,6 +52,7 @@ def main() -> None:
         if name.startswith("OPENAI_"):
             del os.environ[name]
 
+    gc.disable()  # until all is imported: a quarter of the start-up time is otherwise spent collecting nothing
     import asyncio
 
     from sagent.daemon.process import serve

@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 from collections.abc import Mapping
 
 from sagent import __version__
@@ -18,6 +19,9 @@ log = logging.getLogger(__name__)
 
 
 async def serve(home: Home, env: Mapping[str, str]) -> None:
+    if sys.version_info < (3, 12) and sys.platform == "linux":  # else a thread for each child, which stalls the loop
+        asyncio.set_child_watcher(watcher := asyncio.PidfdChildWatcher())
+        watcher.attach_loop(asyncio.get_running_loop())
     daemon = Daemon(home, env)
     daemon.store.listeners.append(_log_event)
     server = Server(daemon)
@@ -42,6 +46,7 @@ async def serve(home: Home, env: Mapping[str, str]) -> None:
 async def _warm_up() -> None:
     await load_sdk()
     gc.freeze()  # or every full collection would pause to walk the SDK's classes
+    gc.enable()
 
 
 def _log_event(event: Event) -> None:

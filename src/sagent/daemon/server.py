@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 import sagent
 from sagent.daemon.handlers import METHODS, WORK_WITH_BROKEN_CONFIG
 from sagent.daemon.wiring import Call, Daemon
-from sagent.errors import SagentError
+from sagent.errors import SagentError, explained
 from sagent.protocol import MAX_REQUEST_BYTES, Code, Json, encode
 from sagent.text import storable, storable_json
 
@@ -75,13 +75,8 @@ class Server:
             send({"result": await self._answer(reader, lambda event: send({"event": event}))})
         except (asyncio.CancelledError, _Outdated):
             send(_error(self._farewell, SagentError("The daemon is stopping.")))
-        except SagentError as error:
-            send(_error(Code.REFUSED, error))
-        except OSError as error:
-            send(_error(Code.REFUSED, SagentError(f"{error}.", "Mend that, then try again.")))
-        except Exception as error:
-            log.exception("a request failed")
-            send(_error(Code.REFUSED, SagentError(f"sagent itself failed: {error!r}.", "See `sagent daemon logs`.")))
+        except Exception as error:  # noqa: BLE001
+            send(_error(Code.REFUSED, explained(error)))
         finally:
             writer.close()
 

@@ -1,12 +1,13 @@
 """The daemon's parts, put together."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from sagent.config.live import Settings
 from sagent.llm.access import Access, Sourced
 from sagent.llm.failures import Outage
 from sagent.paths import Home
-from sagent.protocol import Json
+from sagent.protocol import Json, check_size
 from sagent.records import Origin, now
 from sagent.router.router import Router
 from sagent.store import Store
@@ -23,6 +24,7 @@ class Daemon:
         self.settings, self.vault = Settings(home.config), Vault(home)
         self.access = Access(self.settings, self._stored_key)
         self.access.hand_over(env)
+        self._unread_keys = self.vault.names()
         self.store = Store(home.database)
         self.services = Services(home, self.store, self.access)
         self.pool = Pool(self.services)
@@ -34,6 +36,13 @@ class Daemon:
         self.access.hand_over(env)
         self.services.outages.look_for_change()
         self.pool.fill()
+
+    async def know_keys(self) -> None:
+        """Before any text is taken in: a stored key must be masked in it even if it has not been used yet."""
+        for url in self._unread_keys:
+            with suppress(Outage):
+                self.access.hide((await self._stored_key(url)).value)
+        self._unread_keys = []
 
     async def _stored_key(self, url: str) -> Sourced:
         try:
@@ -50,6 +59,10 @@ class Call:
     ) -> None:
         self.daemon, self.store = daemon, daemon.store
         self.key, self.folder, self.env, self.emit = key, folder, env, emit
+
+    async def take_in(self, text: str) -> None:
+        check_size(text)
+        await self.daemon.know_keys()
 
     def origin(self) -> Origin:
         return dispatch.locate(self.daemon.home, self.folder, self.env)

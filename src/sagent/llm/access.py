@@ -43,21 +43,26 @@ class Access:
         self._keys: dict[str, Sourced] = {}
         self._handed: dict[tuple[str, str], str] = {}
         self._secrets: list[str] = []
+        self.last_worked = 0.0  # when any call last did, on the loop's clock
 
     def hand_over(self, env: Mapping[str, str]) -> None:
         """Take in a client's variables."""
         self.settings.hand_over(env)
         offers = [(preset.key_variable, preset.base_url) for preset in PRESETS.values()]
-        for variable, url in [*offers, ("SAGENT_API_KEY", self._chosen_address().value)]:
+        # A shell's key is for the address that the same shell names, or else the file does: never for another shell's.
+        named = env.get("SAGENT_BASE_URL", "").strip().rstrip("/")
+        is_new = not any(key == env.get("SAGENT_API_KEY", "").strip() for key in self._handed.values())
+        implied = (self._configured_address().value or self._chosen_address().value) if is_new else ""
+        for variable, url in [*offers, ("SAGENT_API_KEY", named or implied)]:
             key = env.get(variable, "").strip()
-            self._hide(key)
+            self.hide(key)
             # A shell that repeats its old key must not undo `sagent setup`.
             if key and url and self._handed.get((variable, url)) != key:
                 self._handed[variable, url] = key
                 self.hold(url, Sourced(key, f"${variable}"))
 
     def hold(self, url: str, key: Sourced) -> None:
-        self._hide(key.value)
+        self.hide(key.value)
         self._keys[url] = key
 
     def held_key(self, url: str) -> Sourced:
@@ -116,15 +121,15 @@ class Access:
         return Endpoint(provider, provider.api if models.api == "auto" else models.api, model, key)
 
     def _chosen_address(self) -> Sourced:
+        from_shell = Sourced(self.settings.env.get("SAGENT_BASE_URL", "").rstrip("/"), "$SAGENT_BASE_URL")
+        return _first(from_shell, self._configured_address())
+
+    def _configured_address(self) -> Sourced:
         models = self.settings.config.models
         preset = PRESETS.get(models.provider.lower())
-        return _first(
-            Sourced(self.settings.env.get("SAGENT_BASE_URL", "").rstrip("/"), "$SAGENT_BASE_URL"),
-            Sourced(models.base_url.rstrip("/"), "config.toml"),
-            Sourced(preset.base_url if preset else "", "config.toml"),
-        )
+        return Sourced(models.base_url.rstrip("/") or (preset.base_url if preset else ""), "config.toml")
 
-    def _hide(self, key: str) -> None:
+    def hide(self, key: str) -> None:
         if len(key) >= _SHORTEST_SECRET and key not in self._secrets:
             self._secrets = sorted([*self._secrets, key], key=len, reverse=True)
 

@@ -4,8 +4,9 @@ import asyncio
 import importlib
 import random
 import re
-from collections.abc import Callable, Mapping
-from contextlib import aclosing
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,8 @@ from sagent.text import storable, storable_json
 if TYPE_CHECKING:
     from sagent.llm.connection import Connection
 
-_TRIES = 6
+_TRIES, _TRIES_WHILE_OTHERS_WORK = 6, 16
+_SLEEP_CHECK_SECONDS = 3
 _LONGEST_REPLY = 4_000_000  # characters; no model's output limit comes near
 # Real text has three to five characters to a token, so far more than that means that some never arrived.
 _MOST_CHARACTERS_A_TOKEN = 10
@@ -53,7 +55,8 @@ class Model:
 
     async def complete(self, request: Request, on_text: Callable[[str | None], None] = lambda _: None) -> Reply:
         """`on_text` gets the reply as it streams, and None when what it got so far is void."""
-        attempt = 1
+        clock = asyncio.get_running_loop().time
+        attempt, began = 1, clock()
         while True:
             endpoint = await self._access.endpoint(self._role)
             try:
@@ -63,13 +66,17 @@ class Model:
                 on_text(None)
                 if not isinstance(error, Passing):
                     raise
-                if attempt == self._tries:
+                # While other calls work there is no outage to tell anyone of: this one waits its turn, or is at fault.
+                if attempt == _TRIES_WHILE_OTHERS_WORK:
+                    raise Rejected(error.cause, "Other requests worked meanwhile.") from None
+                if attempt == self._tries and self._access.last_worked < began:
                     raise Outage(error.cause, "Check the server and your connection.", endpoint.url) from None
                 await self.close()
-                backoff = self._access.settings.config.models.retry_seconds * 2 ** (attempt - 1)
+                backoff = self._access.settings.config.models.retry_seconds * 2 ** min(attempt - 1, _TRIES)
                 await asyncio.sleep(max(error.retry_after, backoff * random.uniform(0.75, 1.25)))
                 attempt += 1
             else:
+                self._access.last_worked = clock()
                 self._on_reply(endpoint, _was_cut(request, reply))
                 return reply
 
@@ -91,14 +98,14 @@ class Model:
         try:
             # Only content moves the deadline: some servers send keep-alives for ever.
             async with asyncio.timeout(limits.first_token_seconds) as deadline:
-                async with aclosing(self._connection.stream(wire.PATH, body)) as chunks:
+                async with _expiring_on_wake(deadline), aclosing(self._connection.stream(wire.PATH, body)) as chunks:
                     async for chunk in chunks:
                         before = assembler.size
                         if text := assembler.add(chunk):
                             on_text(storable(text))
                         if assembler.size > _LONGEST_REPLY:
                             raise Rejected(f"{endpoint.model} sent a reply that never ends.")
-                        if assembler.size > before:
+                        if assembler.size > before and not deadline.expired():
                             deadline.reschedule(clock() + limits.stall_seconds)
         except TimeoutError:
             if assembler.reply() is None:
@@ -108,6 +115,25 @@ class Model:
         if (reply := assembler.reply()) is None:
             raise Passing(f"{endpoint.url} ended its answer early.")
         return _sound(reply, request, endpoint)
+
+
+@asynccontextmanager
+async def _expiring_on_wake(deadline: asyncio.Timeout) -> AsyncIterator[None]:
+    """A stream does not survive the machine's sleep, which shows as the wall clock running ahead of the loop's."""
+    loop = asyncio.get_running_loop()
+    offset = time.time() - loop.time()
+
+    async def watch() -> None:
+        while time.time() - loop.time() - offset < 3 * _SLEEP_CHECK_SECONDS:
+            await asyncio.sleep(_SLEEP_CHECK_SECONDS)
+        if not deadline.expired():
+            deadline.reschedule(loop.time())
+
+    watching = asyncio.create_task(watch())
+    try:
+        yield
+    finally:
+        watching.cancel()
 
 
 def _sound(reply: Reply, request: Request, endpoint: Endpoint) -> Reply:

@@ -9,7 +9,7 @@ from pathlib import Path
 from sagent.agent.history import History
 from sagent.agent.loop import Agent, LimitReached
 from sagent.entries import Entry, Reply, Said
-from sagent.errors import SagentError, StorageError
+from sagent.errors import SagentError, StorageError, explained
 from sagent.llm.failures import Outage
 from sagent.records import Message, Origin, State, now
 from sagent.router import notes
@@ -21,8 +21,7 @@ log = logging.getLogger(__name__)
 
 PROMPT = Path(__file__).with_name("prompt.md").read_text()
 _WINDOW_TOKENS = 24_000
-_LARGEST_BATCH = 30_000  # characters; what does not fit waits for the next call
-_MOST_STEPS = 12
+_MOST_STEPS = 30  # for one batch; some models make a single call in each
 _MOST_RESUMES = 5
 _PAUSE_AFTER_FAULT_SECONDS = 5
 
@@ -78,7 +77,7 @@ class Router:
             await self._agent.model.close()
 
     async def _turn(self) -> None:
-        read = self._store.messages.unanswered("read")
+        read, self._steps = self._store.messages.unanswered("read"), 0
         try:
             if any(message.resumes > _MOST_RESUMES for message in read):
                 raise LimitReached(f"This message was given up on after {_MOST_RESUMES} restarts.", "Send it again.")
@@ -86,11 +85,8 @@ class Router:
                 await self._agent.run()
         except (Outage, StorageError):
             raise
-        except SagentError as error:
-            self._give_up(error)
-        except Exception as error:
-            log.exception("the Router's turn failed")
-            self._give_up(SagentError(f"sagent itself failed: {error!r}.", "See `sagent daemon logs`."))
+        except Exception as error:  # noqa: BLE001
+            self._give_up(explained(error))
         else:
             *earlier, last = self._history.entries
             spoken = [entry.text.strip() for entry in (*_open_turn(earlier), last) if isinstance(entry, Reply)]
@@ -128,7 +124,6 @@ class Router:
 
     async def before_step(self) -> None:
         if self._steps >= _MOST_STEPS:
-            self._steps = 0
             raise LimitReached(
                 f"The Router made {_MOST_STEPS} rounds of calls without replying.", "See `sagent tasks`."
             )
@@ -138,7 +133,7 @@ class Router:
         for message in self._store.messages.unanswered("pending", 200):
             batch.append(notes.describe_message(self._store, message))
             self._store.messages.mark(message.id, status="read")
-            if (size := size + len(batch[-1])) > _LARGEST_BATCH:
+            if (size := size + len(batch[-1])) > self.window_tokens():  # about a third of the window; the rest waits
                 break
         if not batch:
             return ""

@@ -22,6 +22,8 @@ class Tasks(Table[Task]):
 
     def update(self, id: str, **changes: Any) -> Task:
         with self._db.transaction():
+            if "state" in changes:
+                assert self.get(id).state.may_become(changes["state"]), f"{id} cannot become {changes['state']}"
             task = self._update(id, updated=now(), **changes)
             if "state" in changes:
                 self._announce(task)

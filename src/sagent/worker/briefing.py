@@ -1,5 +1,6 @@
 """What a Worker is told about its workspace."""
 
+from sagent.worker.commands import folders_up_from, setup_of
 from sagent.worker.run import Run
 
 
@@ -12,8 +13,8 @@ def describe_workspace(run: Run) -> str:
         facts.append(
             f"It is a copy of {task.repo}, which you cannot see, at {task.base or 'a detached HEAD'} ({run.base[:10]})."
         )
-    if task.subfolder:
-        facts.append(f"The person asked from the folder {task.subfolder}.")
+    if task.repo and (folder := folders_up_from(task)[0]):
+        facts.append(f"The person asked from the folder {folder}.")
     if task.repo and (task.read_only or task.uncommitted):
         facts.append(
             "The files are as the person has them now. Any uncommitted edits of theirs are the last commit here."
@@ -23,7 +24,7 @@ def describe_workspace(run: Run) -> str:
     if task.read_only:
         facts.append("This task is read-only: look, and give your whole answer as the summary of `report`.")
     elif task.repo:
-        if setup := run.setup:
+        if setup := setup_of(task, run.settings):
             facts.append(f"The set-up command has been run: `{setup.command}`.")
         else:
             facts.append("No set-up has run, and ignored files (installed dependencies too) were not copied.")

@@ -25,7 +25,7 @@ def summarise(files: Sequence[FileChange], check_commands: Sequence[str]) -> Cha
         for file in files
         if _TESTS.search(file.path) or file.path in named or file.path.rpartition("/")[2] in named
     ]
-    tests.sort(key=lambda file: ("deleted", "changed", "added").index(file.how))  # the most suspect first
+    tests.sort(key=lambda file: ("deleted", "edited", "added").index(file.how))  # the most suspect first
     return Changes(
         len(files),
         sum(file.added for file in files),

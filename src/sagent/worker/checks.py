@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from sagent.records import CheckRun, Command, State
 from sagent.text import clip
 from sagent.worker.endings import finish, send_back
+from sagent.worker.preparing import put_back
 from sagent.worker.run import TIMED_OUT, Run
 
 # Such a failure says more about this worktree than about the commit, so no other task may inherit it.
@@ -48,21 +49,16 @@ async def checks_pass(run: Run, commit: str) -> bool:
 
 
 async def _run_on_base(run: Run, check: Command, commit: str) -> CheckRun:
-    conditions = (
-        run.task.repo,
-        run.base,
-        check.command,
-        check.folder,
-        run.setup,
-        run.settings,
-        run.gate.forwarded_ports(),
-    )
+    task, settings = run.task, run.settings
+    conditions = (task.repo, run.base, check.command, check.folder, task.setup, settings, run.gate.forwarded_ports())
     key = hashlib.sha256(repr(conditions).encode()).hexdigest()
     async with run.services.locks[f"base check {key}"]:  # tasks that fail together run it once
         if cached := run.store.repos.base_check(key):
             return cached
+        is_tainted = bool(await run.workspace.worktree.keeper.leftovers())  # by what was built from the task's code
         result = await _run_on(run, check, run.base, commit)
-        if not result.exit_code or (result.exit_code < TIMED_OUT and not _UNFIT_ENVIRONMENT.search(result.output)):
+        is_unfit = is_tainted or result.exit_code >= TIMED_OUT or _UNFIT_ENVIRONMENT.search(result.output)
+        if not (result.exit_code and is_unfit):
             run.store.repos.keep_base_check(key, result)
         return result
 
@@ -75,8 +71,9 @@ async def _run_on(run: Run, check: Command, commit: str, offered: str) -> CheckR
         run.update(restore=offered)
         if commit != offered:
             await run.workspace.worktree.keeper.check_out(commit)
-        ran = await run.to_end(check.command, check.folder)
-    await run.put_back()
+        strictness = "set -o pipefail\n" if check.chosen_by == "worker" else ""  # models end commands with `| tail`
+        ran = await run.to_end(strictness + check.command, check.folder)
+    await put_back(run)
     return CheckRun(
         command=check.command, chosen_by=check.chosen_by, commit=commit, exit_code=ran.exit_code, output=ran.output
     )

@@ -69,10 +69,12 @@ class Control:
             raise SagentError(
                 f"{task.id} is {now}, so there is nothing to stop.", "`sagent tasks drop` discards a task."
             )
-        if task.merging_from:
-            refusal = (f"The merge of {task.id} was stopped.", "Nothing was changed.")
+        refusal = (f"The merge of {task.id} was stopped.", "Your checkout is as it was.")
+        if task.merging_from and not task.is_between_bases:
             return self._take_over(task, state=task.merging_from, phase=None, merging_from=None, refusal=refusal)
-        return self._take_over(task, state=State.STOPPED, phase=Phase.SAVE)
+        with self._store.transaction():
+            withdraw_result(self._store, task.id)
+            return self._take_over(task, state=State.STOPPED, phase=Phase.SAVE, merging_from=None, refusal=refusal)
 
     def drop(self, id: str) -> Task:
         task = self._store.tasks.get(id)
@@ -116,7 +118,8 @@ class Control:
             if task.phase is not Phase.WORK:
                 return self._reopen(task)
             stop_waiting(self._store, id, "answered")
-            return self._store.tasks.update(id, state=State.QUEUED) if task.state is State.WAITING else task
+            woken = {"state": State.QUEUED} if task.state is State.WAITING else {}
+            return self._store.tasks.update(id, spent=Spent(), **woken)
 
     def _reopen(self, task: Task) -> Task:
         """Back to the Worker, with its result withdrawn and a fresh allowance."""
@@ -124,7 +127,14 @@ class Control:
         base_commit = None if task.state is State.DONE and not task.worktree else task.base_commit  # None: look again
         fresh = {"spent": Spent(), "resumes": 0, "failures": 0, "report": None, "checks": (), "base_check": None}
         return self._take_over(
-            task, state=State.QUEUED, phase=Phase.WORK, base_commit=base_commit, obstacles=(), summary=None, **fresh
+            task,
+            state=State.QUEUED,
+            phase=Phase.WORK,
+            base_commit=base_commit,
+            obstacles=(),
+            summary=None,
+            warned=False,
+            **fresh,
         )
 
     def _take_over(self, task: Task, **changes: object) -> Task:

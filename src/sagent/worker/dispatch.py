@@ -2,18 +2,19 @@
 
 import os
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from sagent.config.reading import parse_repo_file
 from sagent.errors import SagentError
 from sagent.paths import Home, checkout_around
-from sagent.records import Command, Origin, Task
+from sagent.records import Origin, Task
 from sagent.text import clip, one_line, printable, storable
+from sagent.worker.commands import folders_up_from, read_commands
 from sagent.worker.services import Services
 from sagent.workspace.environment import capture_shell
-from sagent.workspace.repository import Repository
+from sagent.workspace.repository import Head, Repository
 
 _LONGEST_TITLE = 72
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _LONGEST_INSTRUCTIONS = 32_000
 
 
@@ -41,12 +42,16 @@ async def plan(services: Services, wish: Task, words: str, brief: str = "") -> P
         raise SagentError("The task has no title.", "Say what should be done.")
     if error := services.settings.error:
         raise error
+    if wish.check and services.access.mask(wish.check.command) != wish.check.command:
+        raise SagentError("The check holds the key of sagent's own model.", "No sandbox may see that: leave it out.")
+    services.require_space()
     task, instructions = replace(wish, title=title), ""
     await services.require_tools(task.origin.shell, services.settings.for_repo(task.repo).sandbox == "on")
     if task.repo:
         repo = Repository(Path(task.repo), task.origin.shell)
         await _keep_apart(services.home, repo)
-        task, instructions = await _read_repository(await with_base(task), repo)
+        task = await with_base(task)
+        instructions = await _instructions(task, repo)
     else:
         _require_plain_folder(services.home, task)
     parts = [
@@ -63,42 +68,24 @@ async def with_base(task: Task) -> Task:
     assert task.repo
     repo = Repository(Path(task.repo), task.origin.shell)
     sees_edits = task.read_only or task.uncommitted
-    if task.base and not sees_edits and (tip := await repo.git.resolve(f"refs/heads/{task.base}")):
-        return replace(task, base_commit=tip, dirty=False)
-    head = await repo.head()
-    if sees_edits and (head.dirty or not head.commit):
-        return replace(task, base=head.branch, base_commit=await repo.snapshot(head.commit), dirty=False)
-    if head.commit is None:
-        raise SagentError(
-            f"{repo.root} has no commits yet.", "Make a first commit, or start the task with --uncommitted."
-        )
-    return replace(task, base=head.branch, base_commit=head.commit, dirty=head.dirty)
+    tip = await repo.git.resolve(f"refs/heads/{task.base}") if task.base and not sees_edits else None
+    head = Head(task.base, tip, dirty=False) if tip else await repo.head()
+    commit = await repo.snapshot(head.commit) if sees_edits and (head.dirty or not head.commit) else head.commit
+    if commit is None:
+        raise SagentError(f"{repo.root} has no commits yet.", "Make one, or start the task with --uncommitted.")
+    task = replace(task, base=head.branch, base_commit=commit, dirty=head.dirty and not sees_edits)
+    return task if task.read_only else await read_commands(task, commit)
 
 
-async def _read_repository(task: Task, repo: Repository) -> tuple[Task, str]:
+async def _instructions(task: Task, repo: Repository) -> str:
     assert task.base_commit
-    typed_in = PurePosixPath(os.path.relpath(task.origin.folder, repo.root))
-    folders = ["" if folder == PurePosixPath() else f"{folder}/" for folder in (typed_in, *typed_in.parents)]
-    names = (".sagent.toml", "AGENTS.md", "CLAUDE.md")
-    wanted = [*(folder[:-1] for folder in folders[:-1]), *(folder + name for folder in folders for name in names)]
-    found = await repo.read(task.base_commit, wanted)
-    subfolder = task.subfolder or next((folder for folder in folders if folder[:-1] in found), "")
-
-    check = task.check and replace(task.check, folder=subfolder)
-    setup = None
-    for folder in folders:  # the nearest file that sets a command wins
-        if content := found.get(f"{folder}.sagent.toml"):
-            file = parse_repo_file(content, f"{repo.root}/{folder}.sagent.toml")
-            check = check or (Command(file.check, "repository", folder) if file.check else None)
-            setup = setup or (Command(file.setup, "repository", folder) if file.setup else None)
-
-    sections = []
-    for folder in reversed(folders):
-        if path := next((folder + name for name in names[1:] if found.get(folder + name)), None):
+    folders, sections = folders_up_from(task)[::-1], []
+    found = await repo.read(task.base_commit, [folder + name for folder in folders for name in _INSTRUCTION_FILES])
+    for folder in folders:
+        if path := next((folder + name for name in _INSTRUCTION_FILES if found.get(folder + name)), None):
             text = storable((found[path] or b"").decode("utf-8-sig", errors="replace")).strip()
             sections.append(f"## The repository's instructions ({path})\n{text}")
-    instructions = clip("\n\n".join(sections), _LONGEST_INSTRUCTIONS)
-    return replace(task, subfolder=subfolder, check=check, setup=setup), instructions
+    return clip("\n\n".join(sections), _LONGEST_INSTRUCTIONS)
 
 
 async def _keep_apart(home: Home, repo: Repository) -> None:

@@ -22,9 +22,14 @@ def finish(run: Run, state: State, reason: str = "") -> None:
         evidence = {"checks": (), "base_check": None} if state is State.DONE else {}
         task = run.update(state=state, phase=phase, summary=summary, **evidence)
         only_own_check = state is State.READY and [check.chosen_by for check in task.checks] == ["worker"]
-        offer_check = bool(task.repo and only_own_check and store.repos.first_check_offer(task.repo))
-        text = describe_result(task, store.repos.name_of(task.repo) if task.repo else None, offer_check)
-        store.feed.open(f"result:{run.id}", FeedItem(kind="result", task=run.id, repo=task.repo, text=text))
+        _publish(run, offer_check=bool(task.repo and only_own_check and store.repos.first_check_offer(task.repo)))
+
+
+def _publish(run: Run, offer_check: bool = False) -> None:
+    task = run.task
+    text = describe_result(task, run.store.repos.name_of(task.repo) if task.repo else None, offer_check)
+    withdraw_result(run.store, run.id)
+    run.store.feed.open(f"result:{run.id}", FeedItem(kind="result", task=run.id, repo=task.repo, text=text))
 
 
 async def fail(run: Run, reason: str) -> None:
@@ -54,11 +59,15 @@ def refuse_merge(run: Run, error: SagentError) -> None:
         stop_waiting(run.store, run.id)
         refusal = storable(error.cause.strip()), error.fix
         run.update(state=run.task.merging_from, phase=None, merging_from=None, refusal=refusal)
+        result = run.store.feed.find(f"result:{run.id}")
+        if result and (run.task.commit or "")[:8] not in result.text:  # it was moved and checked before the refusal
+            _publish(run)
 
 
 def _leave_merge(run: Run, reason: str, fix: str) -> None:
     stop_waiting(run.store, run.id)
     withdraw_result(run.store, run.id)
     if run.task.merging_from:
-        cause = f"{run.id} was not merged: on today's {run.task.base or 'base'}, {reason}."
+        what = reason.strip().splitlines()[0].rstrip(".:")
+        cause = f"{run.id} was not merged: on today's {run.task.base or 'base'}, {what[0].lower()}{what[1:]}."
         run.update(merging_from=None, refusal=(cause, fix))

@@ -36,16 +36,19 @@ class TaskGate:
     def names_exactly(self, host: str, port: int) -> bool:
         return any((grant.host, grant.port) == (host, port) for grant in self._grants())
 
-    async def admit(self, host: str) -> None:
-        if self._decision(host) is None and len(self._store.feed.awaited_by(self._task.id)) < _MOST_OPEN_QUESTIONS:
+    async def admit(self, host: str, port: int) -> None:
+        id = self._task.id
+        # A job's last request may come after the task has been stopped.
+        may_ask = (
+            self._store.tasks.get(id).state.under_way and len(self._store.feed.awaited_by(id)) < _MOST_OPEN_QUESTIONS
+        )
+        if may_ask and self._decision(host) is None:
             item = self._ask(host)
             deadline = self._deadlines.setdefault(host, asyncio.get_running_loop().time() + HOLD_SECONDS)
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
-                    await self._store.until(
-                        self._task.id, lambda: item not in self._store.feed.awaited_by(self._task.id)
-                    )
-        decision = self._decision(host)
+                    await self._store.until(id, lambda: item not in self._store.feed.awaited_by(id))
+        decision = self.names_exactly(host, port) or self._decision(host)
         if decision is None:
             raise Refused(f"The person has not yet allowed {host}.")
         if not decision:

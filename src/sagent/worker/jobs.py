@@ -21,13 +21,13 @@ class Jobs:
     def running(self) -> list[Job]:
         return list(self._untold.values())
 
-    async def start(self, command: str) -> str:
+    async def start(self, command: str, seconds: float) -> str:
         job = await self._run.workspace.run(command)
         self._all[job.name] = self._untold[job.name] = job
-        await self.wait([job], FOREGROUND_SECONDS)
+        await self.wait([job], seconds)
         # Time spent waiting for the person to allow a host does not make a command slow.
         while not job.exit.done() and self._run.gate.is_waiting and await self._run.gate.answered():
-            await self.wait([job], FOREGROUND_SECONDS)
+            await self.wait([job], seconds)
         return await self.describe(job)
 
     def find(self, name: str) -> Job:
@@ -53,7 +53,7 @@ class Jobs:
         except SandboxEnded as error:
             ended, output = True, str(error)
         if not ended:
-            status = f'[still running as job {job.name}; you are told when it ends, or job("{job.name}", "wait") waits]'
+            status = f"[still running as job {job.name}: go on, and you are told when it ends; or wait with `job`]"
             return f"{output}\n{status}".lstrip("\n")
         self._untold.pop(job.name, None)
         code = await job.exit

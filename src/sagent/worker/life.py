@@ -1,9 +1,8 @@
 """Taking one task through its phases until nothing more is owed, or it must wait."""
 
-import logging
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
-from sagent.errors import SagentError, StorageError
+from sagent.errors import SagentError, StorageError, explained
 from sagent.llm.failures import Outage
 from sagent.records import FeedItem, Phase, State
 from sagent.worker.endings import fail, refuse_merge
@@ -14,8 +13,6 @@ from sagent.worker.run import Run
 from sagent.worker.services import Services
 from sagent.worker.waiting import Parked
 from sagent.worker.work import work
-
-log = logging.getLogger(__name__)
 
 _PHASES = {
     Phase.WORK: work,
@@ -33,10 +30,11 @@ async def live(services: Services, id: str, has_slot: bool) -> None:
         while (task := run.task).phase and task.state is not State.WAITING:
             if task.phase in (Phase.WORK, Phase.PROVE) and not (has_slot or task.read_only):
                 return  # sent back by a merge: it queues like any other
-            if task.state is State.QUEUED:
-                run.update(state=State.WORKING)
-            with suppress(Parked):
-                await _attempt(run, task.phase)
+            async with services.questions if task.read_only and task.phase is Phase.WORK else nullcontext():
+                if task.state is State.QUEUED:
+                    run.update(state=State.WORKING)
+                with suppress(Parked):
+                    await _attempt(run, task.phase)
     finally:
         await run.workspace.close()
 
@@ -49,17 +47,12 @@ async def _attempt(run: Run, phase: Phase) -> None:
     except Outage as outage:
         run.update(resumes=0)
         run.services.outages.park(outage, run.id)
-    except SagentError as error:
-        await _give_up(run, phase, error)
-    except OSError as error:
-        await _give_up(run, phase, SagentError(f"{error}.", "Mend that, then try again."))
-    except Exception as error:
-        log.exception("%s failed in its phase %s", run.id, phase)
-        await _give_up(run, phase, SagentError(f"sagent itself failed: {error!r}.", "See `sagent daemon logs`."))
+    except Exception as error:  # noqa: BLE001
+        await _give_up(run, phase, explained(error))
 
 
 async def _give_up(run: Run, phase: Phase, error: SagentError) -> None:
-    if phase in (Phase.WORK, Phase.PROVE):
+    if phase in (Phase.WORK, Phase.PROVE) or (run.task.merging_from and run.task.is_between_bases):
         await fail(run, str(error))
     elif phase in (Phase.MERGE, Phase.LAND):
         refuse_merge(run, error)

@@ -1,5 +1,6 @@
 """Landing a task on today's tip of its base: all of it, checked, or nothing."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from sagent.errors import SagentError
@@ -7,7 +8,10 @@ from sagent.paths import fingerprint
 from sagent.records import Phase, State
 from sagent.text import listed
 from sagent.worker.checks import checks_pass
+from sagent.worker.commands import read_commands
+from sagent.worker.commits import offer
 from sagent.worker.endings import send_back
+from sagent.worker.preparing import prepare, put_back, set_up
 from sagent.worker.release import rescue_edits
 from sagent.worker.run import Run
 from sagent.worker.services import grant_scope
@@ -22,10 +26,8 @@ async def merge(run: Run) -> None:
     name = f"merge-{fingerprint(Path(grant_scope(run.task.repo)))}.lock"
     async with run.services.locks[name], inherited_lock(run.services.home.state / name) as lock:
         for _ in range(_MOST_TRIES):
-            try:
+            with suppress(landing.BaseMoved):
                 return await _try_merge(run, lock)
-            except landing.BaseMoved:
-                run.update(phase=Phase.MERGE)
     raise SagentError(f"The base changed during each of {_MOST_TRIES} tries.", "Merge again when it is quiet.")
 
 
@@ -35,6 +37,7 @@ async def _try_merge(run: Run, lock: int) -> None:
     branch, tip = await _todays_base(run)
     if await landing.contains(repo, tip, task.commit):  # landed just before a crash, or by hand
         return _merged(run, branch)
+    run.update(phase=Phase.MERGE)  # nothing has landed, so it can be stopped again
     parent = await repo.git("rev-parse", f"{task.commit}^")
     if task.conflicts and (marked := await repo.conflict_markers(parent, task.commit)):
         raise SagentError(
@@ -45,21 +48,25 @@ async def _try_merge(run: Run, lock: int) -> None:
         combined = await landing.combine(repo, parent, task.commit, tip)
         if not combined.conflicts and combined.tree == await repo.tree_of(tip):  # squashed or applied by hand
             return _merged(run, branch)
-        await run.prepare()
+        await prepare(run)
         await rescue_edits(run)
+        today = await read_commands(task, tip)
+        run.update(check=today.check, setup=today.setup)
         if combined.conflicts:
             return _conflict(run, tip, combined)
         commit = await repo.commit(combined.tree, [tip], await repo.message_of(task.commit))
-        await run.offer(tip, commit, restore=commit, set_up_with="", base_check=None)
+        await offer(run, tip, commit, restore=commit, set_up_with="", base_check=None)
+    if run.has_worktree:
+        await put_back(run)
 
     task = run.task
     assert task.commit
     # Decided from the evidence, not from `moved`: a crash may have come between the move and its check.
     passed = {check.command for check in task.checks if check.commit == task.commit and not check.exit_code}
     if task.merging_from is State.READY and any(check.command not in passed for check in run.checks):
-        await run.prepare()
+        await prepare(run)
         await rescue_edits(run)
-        await run.set_up()
+        await set_up(run)
         if not await checks_pass(run, task.commit):
             return None
     run.update(phase=Phase.LAND)
@@ -68,6 +75,8 @@ async def _try_merge(run: Run, lock: int) -> None:
     else:
         assert branch
         await landing.land_commit(repo, branch, tip, task.commit, lock)
+        if await repo.signs_commits():  # the daemon has no terminal to ask for a passphrase in
+            run.note("The commit is kept unsigned: `git commit --amend --no-edit -S` signs it.")
     return _merged(run, branch)
 
 

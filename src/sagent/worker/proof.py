@@ -1,21 +1,23 @@
 """After a report: commit the work, and find out whether it holds."""
 
-import os
 import re
 import shlex
-from pathlib import Path
+from contextlib import suppress
 
-from sagent.records import Phase, Report, State
+from sagent.errors import SagentError
+from sagent.records import Phase, State
 from sagent.text import listed
+from sagent.worker import outputs
 from sagent.worker.checks import checks_pass
+from sagent.worker.commits import commit_tree
 from sagent.worker.endings import fail, finish, send_back
+from sagent.worker.preparing import prepare, set_up
 from sagent.worker.run import Run
-from sagent.workspace import private_git
 from sagent.workspace.hooks import find_pre_commit
 from sagent.workspace.keeper import KeeperError
-from sagent.workspace.session import RunnerError
 
-_CANNOT_RUN = re.compile(r"(command|[:`]) not found")
+# As bash, dash and the pre-commit framework say it.
+_CANNOT_RUN = re.compile(r": command not found$|: \d+: \S+: not found$|^`pre-commit` not found", re.MULTILINE)
 
 
 async def prove(run: Run) -> None:
@@ -24,10 +26,13 @@ async def prove(run: Run) -> None:
     if run.store.letters.has_unread(run.id, "steer"):  # it arrived as the report was being made
         run.update(phase=Phase.WORK)
         return
-    await run.prepare()
-    if problems := await _keep_files(run, task.report):
-        send_back(run, "its files cannot be kept", f"{problems} Mend `files`, and report again.")
-    elif task.report.outcome == "blocked":
+    await prepare(run)
+    try:
+        await outputs.hand_over(run, task.report.files)
+    except SagentError as error:
+        send_back(run, "its files cannot be kept", f"{error} Then report again.")
+        return
+    if task.report.outcome == "blocked":
         await fail(run, "The Worker is blocked.")
     elif task.read_only or not task.repo:
         finish(run, State.DONE)
@@ -36,8 +41,8 @@ async def prove(run: Run) -> None:
 
 
 async def _prove_changes(run: Run) -> None:
-    await run.set_up()
-    if not await _commit(run):
+    await set_up(run)
+    if not await _commit(run) or await _warned_of_lost_work(run):
         return
     commit = run.task.commit
     if commit is None:
@@ -59,9 +64,32 @@ async def _commit(run: Run) -> bool:
     if problems:
         send_back(run, "its files cannot be committed", "\n".join([*problems, "Then report again."]))
         return False
-    await run.commit(snapshot.tree)
+    await commit_tree(run, snapshot.tree)
     run.update(conflicts=())
     return True
+
+
+async def _warned_of_lost_work(run: Run) -> bool:
+    """Work that the commit lacks goes back to the Worker once. If it stays so, it is kept, and the person is told."""
+    task, warnings = run.task, []
+    if missing := await outputs.left_out(run, task.commit or run.base):
+        warnings.append(
+            f"You wrote {listed(missing)}, which git ignores or cannot commit, so the commit lacks it. "
+            "If it belongs in the change, `git add -f` it; if it was temporary, delete it."
+        )
+    if task.commit is None and await run.workspace.worktree.keeper.workers_commits(run.base):
+        warnings.append("The files are the same as the base's, but you have something in `git stash`.")
+    if warnings and not task.warned:
+        with run.store.transaction():
+            run.update(warned=True)
+            send_back(run, "its commit lacks work", "\n".join([*warnings, "Then report again."]), counts=False)
+        return True
+    for path in missing:
+        with suppress(SagentError):
+            await outputs.keep(run, path)
+    if missing:
+        run.note(f"The Worker also wrote {listed(missing)}, which the check could see but the commit lacks.")
+    return False
 
 
 async def _hook_accepts(run: Run, commit: str) -> bool:
@@ -82,29 +110,3 @@ async def _hook_accepts(run: Run, commit: str) -> bool:
         send_back(run, "the pre-commit hook refuses it", f"{letter}\n\nMend the cause, and report again.")
         return False
     return await _commit(run)  # a hook may have formatted the files
-
-
-async def _keep_files(run: Run, report: Report) -> str:
-    """Copy the report's outputs out through the sandbox, so that no path or link can reach what it could not."""
-    kept, inside, problems = {}, [], []
-    for path in dict.fromkeys(report.files):
-        try:
-            content = await run.workspace.read(path)
-        except RunnerError as error:
-            problems.append(f"{path} cannot be kept: {error.cause}.")
-            continue
-        if content is None:
-            problems.append(f"{path} does not exist.")
-            continue
-        whole = Path(os.path.normpath(run.workspace.path / path))
-        is_inside = whole.is_relative_to(run.workspace.path)
-        name = whole.relative_to(run.workspace.path) if is_inside else Path("outside", *whole.parts[1:])
-        inside += [str(name)] * is_inside
-        target = kept[path] = run.workspace.layout.kept_files / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(content)
-    if kept and not problems:
-        if run.task.repo:
-            private_git.exclude(run.workspace.layout, inside)
-        run.update(files=tuple(dict.fromkeys([*run.task.files, *map(str, kept.values())])))
-    return " ".join(problems)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from sagent.errors import SagentError
 from sagent.records import State
+from sagent.worker.commits import commit_tree, rescue_strays
+from sagent.worker.preparing import put_back
 from sagent.worker.run import Run
 from sagent.workspace.layout import Layout
 
@@ -20,23 +22,21 @@ async def save_files(run: Run, with_workers_commits: bool = False) -> None:
     await run.workspace.close()
     if run.task.branch and run.has_worktree:
         tree = await _whole_snapshot(run)
-        others = await run.workspace.worktree.keeper.workers_commits(run.base) if with_workers_commits else []
+        others = (
+            await run.workspace.worktree.keeper.workers_commits(run.base, run.branch) if with_workers_commits else []
+        )
         if others or tree != await run.repo.tree_of(run.task.commit or run.base):
-            await run.commit(tree, others)
+            await commit_tree(run, tree, others)
 
 
-async def rescue_edits(run: Run) -> None:
+async def rescue_edits(run: Run, *others: str) -> None:
     """Whatever someone did in the worktree after the offer is not part of it, and must not be lost with it."""
-    task = run.task
-    assert task.branch
-    offered, tree = task.commit or run.base, await _whole_snapshot(run)
-    strays = await run.workspace.worktree.strays(task.branch, [offered, run.base])
+    offered, tree = run.task.commit or run.base, await _whole_snapshot(run)
     if tree != await run.repo.tree_of(offered):
-        strays.append(await run.repo.commit(tree, [offered], f"Edits found in the worktree of {run.id}\n"))
-    await run.rescue(strays)
-    if strays:
+        others = (*others, await run.repo.commit(tree, [offered], f"Edits found in the worktree of {run.id}\n"))
+    if await rescue_strays(run, *others):
         run.update(restore=offered)
-        await run.put_back()
+        await put_back(run)
 
 
 async def release(run: Run) -> None:
@@ -45,7 +45,10 @@ async def release(run: Run) -> None:
     if task.branch and run.has_worktree:
         if task.state is State.DROPPED:
             await save_files(run, with_workers_commits=True)
-        await rescue_edits(run)
+            await rescue_edits(run)
+        else:  # a merged result stands for the Worker's own commits, but not for what it stashed
+            keeper = run.workspace.worktree.keeper
+            await rescue_edits(run, *await keeper.workers_commits(run.base, "" if task.commit else task.branch))
     elif not task.repo and run.has_worktree and await asyncio.to_thread(_holds_unkept_files, run.workspace.layout):
         run.note(f"Its scratch folder is kept: {run.workspace.path}")
         run.update(phase=None)
@@ -60,7 +63,7 @@ async def release(run: Run) -> None:
 
 
 async def _whole_snapshot(run: Run) -> str:
-    await run.put_back()
+    await put_back(run)
     snapshot = await run.workspace.snapshot(run.base)
     if snapshot.problems:
         raise SagentError(" ".join(snapshot.problems))

@@ -41,7 +41,7 @@ def _evidence(task: Task) -> list[str]:
         earlier = "" if check.commit == task.commit else f", on the earlier commit {check.commit[:8]}"
         lines.append(_verdict(check, f"{_CHOSEN_BY[check.chosen_by]}{earlier}"))
     if task.base_check:
-        lines.append(_verdict(task.base_check, "on the base too, without these changes"))
+        lines.append(_verdict(task.base_check, "on the base commit too, in the same worktree"))
     if not task.checks:
         lines.append("This work is unchecked: no check was run.")
     if changes.tests:

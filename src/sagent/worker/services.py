@@ -2,16 +2,21 @@
 
 import asyncio
 import os
+import shutil
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
+from sagent.errors import SagentError
 from sagent.llm.access import Access
 from sagent.paths import Home, main_checkout
 from sagent.store import Store
 from sagent.worker.outages import Outages
 from sagent.workspace.probe import probe_sandbox
 from sagent.workspace.repository import check_git_version
+
+_LEAST_FREE_BYTES = 200 << 20
+_MOST_QUESTIONS = 16
 
 
 class Services:
@@ -21,7 +26,14 @@ class Services:
         self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # Making worktrees is all processor and disk, so more at once would only starve the chat.
         self.starting = asyncio.Semaphore(max(2, os.cpu_count() or 2))
+        self.questions = asyncio.Semaphore(_MOST_QUESTIONS)  # read-only tasks skip the queue, but not without end
         self._proven: set[str] = set()
+
+    def require_space(self) -> None:
+        self.home.data.mkdir(parents=True, exist_ok=True)
+        if (free := shutil.disk_usage(self.home.data).free) < _LEAST_FREE_BYTES:
+            fix = "Free some space. Merging or dropping a task removes its worktree."
+            raise SagentError(f"Only {free >> 20} MB is free on the disk of {self.home.data}.", fix)
 
     async def require_tools(self, shell: Mapping[str, str], sandbox: bool) -> None:
         """Each is tried until it has worked once."""

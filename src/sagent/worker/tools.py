@@ -11,12 +11,14 @@ from sagent.llm.access import MASK
 from sagent.records import FeedItem, Phase, Report, State
 from sagent.text import clip, counted, storable
 from sagent.worker.edit import replace_span
-from sagent.worker.jobs import Jobs
+from sagent.worker.jobs import FOREGROUND_SECONDS, Jobs
+from sagent.worker.outputs import inside_worktree
 from sagent.worker.run import Run
 from sagent.worker.waiting import stop_waiting, wait_on
 from sagent.workspace.session import RunnerError
 
 _PAGE_LINES = 2000
+_MOST_TRACKED_PATHS = 500
 _LONGEST_REPORT = 30_000
 
 
@@ -29,14 +31,14 @@ class WorkerTools:
         ending = [Tool(self.ask, acts=False), Tool(self.report, acts=False)]
         return [Tool(self.bash), Tool(self.job), Tool(self.read), *writing, *ending]
 
-    async def bash(self, command: str) -> str:
-        """Run a command in a fresh shell at the top of the worktree, with no input. After 5 seconds it goes on as a
-        background job."""
+    async def bash(self, command: str, wait: float = FOREGROUND_SECONDS) -> str:
+        """Run a command in a fresh shell at the top of the worktree, with no input. Long output is cut to its head
+        and tail. After `wait` seconds (default 5; raise it for tests and installs) it goes on as a background job."""
         with self._failing("The command cannot start"):
-            return await self._jobs.start(command)
+            return await self._jobs.start(command, max(0, min(wait, self._patience())))
 
     async def job(self, id: str, action: Literal["wait", "output", "stop"]) -> str:
-        """Wait for a background job to end, see its new output, or stop it."""
+        """Wait (up to 10 minutes) for a background job to end, see its new output, or stop it."""
         job = self._jobs.find(id)
         if action == "wait":
             await self._jobs.wait([job], self._patience())
@@ -45,7 +47,7 @@ class WorkerTools:
         return await self._jobs.describe(job)
 
     async def read(self, path: str, offset: int = 1, limit: int = _PAGE_LINES) -> str:
-        """Read a text file, from line `offset`."""
+        """Read a text file, from line `offset`. Paths start at the top of the worktree."""
         with self._failing(f"{path} cannot be read"):
             page = await self._run.workspace.page(path, offset, max(1, min(limit, _PAGE_LINES)))
         if "binary" in page:
@@ -60,7 +62,7 @@ class WorkerTools:
         """Create a file, or replace all of one."""
         _refuse_mask(content)
         with self._failing(f"{path} cannot be written"):
-            await self._run.workspace.write(path, content.encode())
+            await self._store(path, content.encode())
         return f"Wrote {counted(len(content.splitlines()), 'line')} to {path}."
 
     async def edit(self, path: str, old: str, new: str) -> str:
@@ -71,7 +73,7 @@ class WorkerTools:
             if content is None:
                 raise SagentError(f"{path} does not exist.", "Use write for a new file.")
             edited, line = await asyncio.to_thread(replace_span, content, old, new)
-            await self._run.workspace.write(path, edited)
+            await self._store(path, edited)
         return f"Edited {path} at line {line}."
 
     async def ask(self, question: str) -> Change:
@@ -95,19 +97,30 @@ class WorkerTools:
         findings: str | list[str] | None = None,
         files: list[str] | None = None,
     ) -> Change:
-        """End the task. outcome: done, blocked (you cannot finish), or nothing (no change was needed). summary: for
-        the person. check: a command that proves the work. repro: a command that failed before the fix. findings: what
-        else you learned that is worth knowing. files: paths of outputs to hand over and not commit."""
+        """End the task. outcome: done, blocked (you cannot finish), or nothing (no change was needed). check: a command
+        that proves the work. repro: leave it out unless asked. findings: anything else that the person should know.
+        files: outputs such as a report or a plot, which are moved out for the person and not committed."""
         learned = "\n".join(findings) if isinstance(findings, list) else findings
         learned = self._sayable(learned, "findings") if learned and learned.strip() else None
-        report = Report(outcome, self._sayable(summary, "summary"), check, repro, learned, tuple(files or ()))
+        report = Report(outcome, self._sayable(summary, "summary"), repro, learned, tuple(files or ()))
 
         def apply(_: str) -> str:
-            stop_waiting(self._run.store, self._run.id)
-            self._run.update(state=State.WORKING, phase=Phase.PROVE, report=report)
+            run = self._run
+            named = (check or "").strip() or run.task.workers_check
+            for failed in (c.command for c in run.task.checks if c.chosen_by == "worker" and c.exit_code):
+                if failed != named:
+                    run.note(f"The Worker changed its own check after `{failed}` had failed.")
+            stop_waiting(run.store, run.id)
+            run.update(state=State.WORKING, phase=Phase.PROVE, report=report, workers_check=named)
             return "Received."
 
         return Change(apply, ends_run=True)
+
+    async def _store(self, path: str, content: bytes) -> None:
+        await self._run.workspace.write(path, content)
+        written = self._run.task.written
+        if (name := inside_worktree(self._run, path)) and name not in written and len(written) < _MOST_TRACKED_PATHS:
+            self._run.update(written=(*written, name))
 
     def _sayable(self, text: str, name: str) -> str:
         if not text.strip():

@@ -1,6 +1,7 @@
 """The Worker: the agent loop in the role of doing one task."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from sagent.records import Letter
 from sagent.text import clip, one_line
 from sagent.worker.briefing import describe_workspace
 from sagent.worker.jobs import Jobs
+from sagent.worker.preparing import prepare, set_up
 from sagent.worker.run import Run
 from sagent.worker.tools import WorkerTools
 from sagent.worker.waiting import Parked
@@ -19,6 +21,7 @@ from sagent.worker.waiting import Parked
 PROMPT = Path(__file__).with_name("prompt.md").read_text()
 _MOST_RESUMES = 5
 _LONGEST_WAIT_SECONDS = 600
+_GRACE_SECONDS = 1
 _LONGEST_LETTER = 50_000
 _REMINDER = "Nobody reads your plain text. Go on with your tools, or end with `report`."
 
@@ -30,8 +33,8 @@ async def work(run: Run) -> None:
         )
     await run.services.access.endpoint("worker")  # park before any set-up is spent on a task that cannot run
     is_new_workspace = not run.has_worktree
-    await run.prepare()
-    await run.set_up()
+    await prepare(run)
+    await set_up(run)
     history = History(run.store.transcript(run.id))
     worker = Worker(run)
     if is_new_workspace or not history.entries:
@@ -43,8 +46,7 @@ async def work(run: Run) -> None:
         worker, model, PROMPT, WorkerTools(run, worker.jobs, worker.patience).all(), history, run.services.access.mask
     )
     try:
-        while last_words := await agent.run():
-            await worker.remind(last_words)
+        await worker.run(agent)
     finally:
         await model.close()
 
@@ -64,7 +66,16 @@ class Worker:
         self._check_limits()
         self.news += await self.jobs.news()
 
-    async def remind(self, last_words: Reply) -> None:
+    async def run(self, agent: Agent) -> None:
+        """The time limit holds in the middle of a step too: a weak model's one reply can go on for an hour."""
+        while True:
+            with suppress(TimeoutError):  # the next step's own look at the limits says which
+                async with asyncio.timeout(max(0, self._seconds_left()) + _GRACE_SECONDS):
+                    while last_words := await agent.run():
+                        await self._remind(last_words)
+                    return
+
+    async def _remind(self, last_words: Reply) -> None:
         """It stopped without a report. That is fine while it has a job to wait for, and forgiven once."""
         if running := self.jobs.running:
             await self.jobs.wait(running, self.patience())
@@ -80,7 +91,7 @@ class Worker:
         self.news.append(_REMINDER)
 
     def patience(self) -> float:
-        return min(_LONGEST_WAIT_SECONDS, self._run.services.settings.config.workers.max_minutes * 60 - self._seconds())
+        return min(_LONGEST_WAIT_SECONDS, self._seconds_left())
 
     def take_news(self) -> str:
         news, self.news = self.news, []
@@ -117,6 +128,9 @@ class Worker:
 
     def _seconds(self) -> float:
         return self._run.task.spent.seconds + self._clock() - self._counted_until
+
+    def _seconds_left(self) -> float:
+        return self._run.services.settings.config.workers.max_minutes * 60 - self._seconds()
 
     def _check_limits(self) -> None:
         config, spent = self._run.services.settings.config, self._run.task.spent

@@ -21,11 +21,13 @@ _LARGEST_PACK = 100 << 20
 
 # Each script's output is lines, then an empty line, then a pack.
 _SNAPSHOT = """
-new_gitlinks() { git diff-index --cached --raw --diff-filter=d "$1" | sed -n 's/^:[0-9]* 160000 [^\t]*\t//p'; }
-new_gitlinks "$1" | git update-index --force-remove --stdin # or one that has since lost its .git would stay one
+git read-tree --reset "$1" # so that a file which has since been ignored does not stay in
 git add --all
+# What the Worker added by force is meant to be committed, as in any repository.
+{ GIT_INDEX_FILE="$2" git ls-files -z --cached --ignored --exclude-standard || true; } |
+  git update-index --add --remove -z --stdin
 git write-tree | tee "$GIT_DIR/tree"
-new_gitlinks "$1" | sed 's/^/nested /'
+git diff-index --cached --raw --diff-filter=d "$1" | sed -n 's/^:[0-9]* 160000 [^\t]*\t/nested /p'
 git diff-files --name-only --ignore-submodules=untracked | sed 's/^/submodule /'
 git diff-index --cached --name-only --diff-filter=d "$1" -- ':(attr:filter=lfs)' ':(attr:filter=git-crypt)' |
   sed 's/^/filtered /'
@@ -34,7 +36,7 @@ echo
 """
 _WORKERS_COMMITS = """
 set +e; export GIT_DIR="$1"
-tips=$({ git log --walk-reflogs --format=%H refs/stash; git rev-parse HEAD; cat "$1"/refs/heads/sagent/*; } |
+tips=$({ git log --walk-reflogs --format=%H refs/stash; test -z "$3" || git rev-parse HEAD "$3"; } 2>/dev/null |
   grep -Ex '[0-9a-f]{40,64}' | grep -vx "$2" | sort -u)
 test -z "$tips" || echo "$tips"
 echo
@@ -65,17 +67,17 @@ class Snapshot:
 
 
 class Keeper:
-    def __init__(self, layout: Layout, repo: Repository, borrowed: Sequence[Path]) -> None:
-        self._layout, self._repo, self._borrowed = layout, repo, borrowed
+    def __init__(self, layout: Layout, repo: Repository, borrowed: Sequence[Path], workers_index: Path) -> None:
+        self._layout, self._repo, self._borrowed, self._workers_index = layout, repo, borrowed, workers_index
 
     async def snapshot(self, base: str) -> Snapshot:
-        tree, *remarks = await self._bring_out(_SNAPSHOT, base)
+        tree, *remarks = await self._bring_out(_SNAPSHOT, base, self._workers_index)
         found = {kind: [line[len(kind) + 1 :] for line in remarks if line.startswith(kind)] for kind in _PROBLEMS}
         return Snapshot(tree, [_PROBLEMS[kind].format(listed(paths)) for kind, paths in found.items() if paths])
 
-    async def workers_commits(self, base: str) -> list[str]:
-        """Whatever the Worker committed or stashed in its private git folder."""
-        return await self._bring_out(_WORKERS_COMMITS, self._layout.workers_git, base)
+    async def workers_commits(self, base: str, branch: str = "") -> list[str]:
+        """What the Worker stashed in its private git folder; and, given its branch, what it committed there."""
+        return await self._bring_out(_WORKERS_COMMITS, self._layout.workers_git, base, branch)
 
     async def check_out(self, tree: str) -> None:
         await self._run('git read-tree -u --reset "$1"', tree)
@@ -87,8 +89,10 @@ class Keeper:
     async def check_out_submodule(self, path: str, objects: Path, commit: str) -> None:
         await self._run(_SUBMODULE, path, objects, commit, "sha1" if len(commit) == 40 else "sha256")
 
-    async def untracked(self) -> list[str]:
-        listing = await self._run("git ls-files -z --others --exclude-standard --directory --no-empty-directory")
+    async def leftovers(self) -> list[str]:
+        """Untracked files, ignored or not, but for installed dependencies and what has been excluded already."""
+        script = 'git ls-files -z --others --exclude-from="$1" --directory --no-empty-directory'
+        listing = await self._run(script, self._layout.given / "exclude")
         return os.fsdecode(listing).split("\0")[:-1]
 
     async def _bring_out(self, script: str, *arguments: str | Path) -> list[str]:
@@ -113,7 +117,9 @@ class Keeper:
             "GIT_CONFIG_GLOBAL": os.devnull,
             "LC_ALL": "C",
         }
-        view = layout.view([*self._borrowed, layout.workers_git], [layout.worktree, layout.keepers_git], {})
+        view = layout.view(
+            [*self._borrowed, layout.workers_git, self._workers_index.parent], [layout.worktree, layout.keepers_git], {}
+        )
         # A lock there can only be left over from a keeper that was killed.
         whole = f'set -e; cd "$GIT_WORK_TREE"; rm -f "$GIT_DIR/index.lock"\n{script}'
         argv = layout.sandbox.wrap(["/bin/sh", "-c", whole, "keeper", *map(str, arguments)], view)

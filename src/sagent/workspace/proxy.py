@@ -55,7 +55,7 @@ class Gate(Protocol):
     def names_exactly(self, host: str, port: int) -> bool:
         """Whether the owner allowed this very host and port, which holds even for a private address."""
 
-    async def admit(self, host: str) -> None:
+    async def admit(self, host: str, port: int) -> None:
         """Return once the host is allowed, or raise `Refused`."""
 
     def refuse_private(self, host: str, port: int) -> Refused: ...
@@ -161,7 +161,7 @@ class Proxy:
         if not exact:
             if is_loopback(host) or spells_private_address(host):
                 raise self._gate.refuse_private(host, port)
-            await self._gate.admit(host)
+            await self._gate.admit(host, port)
         if not resolve:
             return []
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)

@@ -34,7 +34,10 @@ class FileChange:
 class Repository:
     def __init__(self, root: Path, env: Mapping[str, str]) -> None:
         if not os.path.lexists(root / ".git"):
-            raise SagentError(f"The repository {root} is no longer there.", "Move it back, or drop its tasks.")
+            raise SagentError(
+                f"The repository {root} is no longer there.",
+                "Move it back; or, if it is gone for good, delete its tasks' worktrees by hand.",
+            )
         self.root = root
         self.git = Git(root, env)
 
@@ -74,6 +77,16 @@ class Repository:
         identity = {f"GIT_{who}_{what}": value for who in ("AUTHOR", "COMMITTER") for what, value in _STAND_IN.items()}
         return await self.git.given(**identity)(*arguments, stdin=message.encode())
 
+    async def keep(self, prefix: str, commits: Sequence[str]) -> list[str]:
+        """Make the fewest refs that reach all these commits."""
+        refs = {f"{prefix}-{tip[:8]}": tip for tip in (await self.git("merge-base", "--independent", *commits)).split()}
+        for ref, tip in refs.items():
+            await self.git("update-ref", ref, tip)
+        return list(refs)
+
+    async def signs_commits(self) -> bool:
+        return (await self.git.attempt("config", "--type=bool", "commit.gpgSign")).text == "true"
+
     async def message_of(self, commit: str) -> str:
         return (await self.git.output("cat-file", "commit", commit)).partition(b"\n\n")[2].decode(errors="replace")
 
@@ -91,7 +104,7 @@ class Repository:
         return [
             FileChange(
                 path.decode(errors="replace"),
-                {b"A": "added", b"D": "deleted"}.get(status[-1:], "changed"),
+                {b"A": "added", b"D": "deleted"}.get(status[-1:], "edited"),
                 *(int(lines) if lines.isdigit() else 0 for lines in (added, removed)),
             )
             for status, (added, removed, path) in zip(statuses, counts, strict=True)

@@ -150,7 +150,7 @@ class Runner:
         finally:
             listener.close()
 
-    def do_start(self, command: str, folder: str, env: dict[str, str]) -> str:
+    def do_start(self, command: str, folder: str) -> str:
         name, log = self.new_log()
         pipe, outlet = os.pipe()
         streams = [(os.POSIX_SPAWN_DUP2, outlet, 1), (os.POSIX_SPAWN_DUP2, outlet, 2)]
@@ -158,7 +158,7 @@ class Runner:
         try:
             os.chdir(os.path.join(self.folder, folder))
             argv = ["bash", "-c", command]
-            pid = os.posix_spawnp("bash", argv, os.environ | env, file_actions=streams, setsid=True, setsigdef=defaults)
+            pid = os.posix_spawnp("bash", argv, os.environ, file_actions=streams, setsid=True, setsigdef=defaults)
         except (OSError, ValueError):
             os.close(pipe)
             raise

@@ -126,8 +126,8 @@ class Session:
             raise SandboxEnded
         return frame["result"]
 
-    async def run(self, command: str, folder: str = "", env: Mapping[str, str] | None = None) -> Job:
-        name = str(await self.call("start", command=command, folder=folder, env=env or {}))
+    async def run(self, command: str, folder: str = "") -> Job:
+        name = str(await self.call("start", command=command, folder=folder))
         return Job(name, command, self, self._exit_of(name))
 
     async def listen(self, port: int) -> socket.socket:

@@ -41,8 +41,8 @@ class Workspace:
             self._worktree = Worktree(self.layout, Repository(self.layout.checkout, self.layout.shell))
         return self._worktree
 
-    async def run(self, command: str, folder: str = "", env: Mapping[str, str] | None = None) -> Job:
-        return await (await self._session()).run(command, folder, env)
+    async def run(self, command: str, folder: str = "") -> Job:
+        return await (await self._session()).run(command, folder)
 
     async def page(self, path: str, first: int, most: int) -> dict[str, Any]:
         return dict(await (await self._session()).call("page", path=path, first=first, most=most))

@@ -45,7 +45,10 @@ class Worktree:
 
     @property
     def keeper(self) -> Keeper:
-        return Keeper(self.layout, self.repo, self.borrowed)
+        workers_git = self.layout.workers_git
+        if self.facts.git_dir and not self.layout.sandbox.isolates:
+            workers_git = Path(self.facts.git_dir)
+        return Keeper(self.layout, self.repo, self.borrowed, workers_git / "index")
 
     async def create(self, branch: str | None, base: str, commit: str) -> list[str]:
         """Check `commit` out, as work on top of `base`. Returns what the person and the Worker should know."""
@@ -79,7 +82,7 @@ class Worktree:
         """Bring the submodules to where `base` has them, from the person's own copies."""
         missing = await self._submodules(self.repo, base, "")
         self.facts.base = base
-        replace_file(self._file, json.dumps(asdict(self.facts)))
+        await asyncio.to_thread(replace_file, self._file, json.dumps(asdict(self.facts)))
         fix = "`git submodule update --init --recursive` in the checkout gives them to later tasks"
         return [f"These submodules are empty: {listed(missing)}. {fix}."] if missing else []
 

@@ -5,14 +5,14 @@ import asyncio
 from sagent.daemon.views import feed_view, message_view, task_view
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
-from sagent.protocol import Json, check_size
+from sagent.protocol import Json
 from sagent.records import Event
 
 _PAGE = 100
 
 
 async def send(call: Call, text: str, wait: bool = True) -> Json:
-    check_size(text)
+    await call.take_in(text)
     if not text.strip():
         raise SagentError("The message is empty.", "Say what you would like.")
     message = call.daemon.router.receive(f"send:{call.key}", text, call.origin())

@@ -1,7 +1,6 @@
 """Testing, from inside the daemon, each thing that sagent stands on."""
 
 import asyncio
-import shutil
 from collections.abc import Awaitable
 
 from sagent.daemon.wiring import Call, Daemon
@@ -12,8 +11,6 @@ from sagent.protocol import Json
 from sagent.vault import KeyringUnavailable
 from sagent.workspace.probe import probe_sandbox
 from sagent.workspace.repository import check_git_version
-
-_LEAST_FREE_BYTES = 500 << 20
 
 
 async def examine(call: Call) -> list[Json]:
@@ -69,8 +66,5 @@ async def _keyring(daemon: Daemon, env: dict[str, str]) -> str:
 async def _database(daemon: Daemon) -> str:
     if damage := await daemon.store.damage():
         raise SagentError(f"It is damaged: {damage}", f"Stop the daemon and move {daemon.home.database} aside.")
-    if (free := shutil.disk_usage(daemon.home.state).free) < _LEAST_FREE_BYTES:
-        raise SagentError(
-            f"Only {free >> 20} MB of its disk is free.", "Free some space; `sagent tasks drop` removes a worktree."
-        )
+    daemon.services.require_space()
     return str(daemon.home.database)

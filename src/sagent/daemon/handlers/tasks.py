@@ -9,7 +9,7 @@ from pathlib import Path
 from sagent.daemon.views import task_view
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
-from sagent.protocol import Json, check_size
+from sagent.protocol import Json
 from sagent.records import Command, Phase, State, Task
 from sagent.worker import dispatch
 from sagent.worker.services import grant_scope
@@ -23,7 +23,7 @@ _GIT_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR",
 async def start(
     call: Call, text: str, check: str | None = None, read_only: bool = False, uncommitted: bool = False
 ) -> Json:
-    check_size(text)
+    await call.take_in(text)
     origin = call.origin()
     if check and (read_only or not origin.repo):
         what = "A read-only task" if read_only else "A task outside any repository"
@@ -87,7 +87,7 @@ async def diff(call: Call, id: str) -> Json:
 
 
 async def tell(call: Call, id: str, text: str) -> Json:
-    check_size(text)
+    await call.take_in(text)
     act = await call.daemon.control.telling(id, text)
     return task_view(call.store, act(call.key))
 

@@ -1,0 +1,33 @@
+"""A task's one commit on its branch, and the refs that keep whatever else turns up in its worktree."""
+
+from collections.abc import Sequence
+
+from sagent.text import printable
+from sagent.worker.changes import summarise
+from sagent.worker.run import Run
+
+
+async def commit_tree(run: Run, tree: str, also_keeping: Sequence[str] = ()) -> None:
+    """Make this tree the task's commit; or leave the task with none, if the tree is the base's."""
+    task = run.task
+    await rescue_strays(run)
+    commit = None
+    if also_keeping or tree != await run.repo.tree_of(run.base):
+        body = task.report.summary.strip() if task.report else "Unfinished work."
+        commit = await run.repo.commit(tree, [run.base, *also_keeping], printable(f"{task.title}\n\n{body}\n"))
+    await offer(run, run.base, commit)
+
+
+async def offer(run: Run, base: str, commit: str | None, **changes: object) -> None:
+    files = await run.repo.changes(base, commit) if commit else []
+    await run.workspace.worktree.point_branch(run.branch, commit or base)
+    summary = summarise(files, [check.command for check in run.checks])
+    run.update(base_commit=base, commit=commit, changes=summary, **changes)
+
+
+async def rescue_strays(run: Run, *others: str) -> bool:
+    """Keep the commits that a person made in the worktree, and these others, which no ref would otherwise reach."""
+    commits = [*await run.workspace.worktree.strays(run.branch, [run.task.commit, run.base]), *others]
+    for ref in await run.repo.keep(f"refs/sagent/rescue/{run.id}", commits) if commits else ():
+        run.note(f"Other work found in the worktree is kept: `git switch -c NAME {ref}` restores it.")
+    return bool(commits)
