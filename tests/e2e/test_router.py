@@ -134,3 +134,8 @@ def test_no_message_of_a_large_batch_goes_unread(world):
     world.run("send", texts[-1], "--key", "7")
 
     assert [any(text in request.text for request in world.router_requests) for text in texts] == [True] * 8
+
+
+def test_text_that_starts_with_a_dash_is_explained(world):
+    assert "Put -- before" in world.refusal("send", "--hex is broken", code=2)
+    assert world.run("send", "--", "--hex is broken").stdout == "Hello.\n"

@@ -56,7 +56,8 @@ def main() -> None:
         code = 130
     except typer.TyperException as error:
         path = getattr(getattr(error, "ctx", None), "command_path", "sagent")
-        code = _complain(error.format_message(), f"See `{path} --help`.", error.exit_code)
+        dashes = "Put -- before text that starts with a dash. " if " " in getattr(error, "option_name", "") else ""
+        code = _complain(error.format_message(), f"{dashes}See `{path} --help`.", error.exit_code)
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
