@@ -149,6 +149,8 @@ class Task:
     notes: tuple[str, ...] = ()  # what the person should know beside the summary
     obstacles: tuple[str, ...] = ()  # what the sandbox blocked, and what would allow it
 
+    offers_check: bool = False  # its result offers the Worker's check as the repository's
+
     merging_from: State | None = None  # the state to return to if a merge is refused
     refusal: tuple[str, str] | None = None  # why the last merge was, and the fix
 

@@ -245,7 +245,7 @@ def test_a_file_can_still_be_ignored_after_a_first_report(world):
 def test_a_workers_failing_check_cannot_be_left_out_or_piped_away(world):
     task = world.task("Fix add", FIX, done(check="false | tail"), done())
 
-    assert (task["state"], task["check"]["command"]) == ("failed", "false | tail")
+    assert (task["state"], task["check"]["command"]) == ("failed", "set -o pipefail; false | tail")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="git is read-only where there are no mounts")

@@ -10,6 +10,7 @@ from harness import FIX, KEY, Hold, bash, done, poll, processes_with, write
 
 from sagent.scripted.script import call
 
+DETACHED = "setsid" if sys.platform == "linux" else ""
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs mounts and a private loopback")
 
 
@@ -199,7 +200,7 @@ def test_a_repository_can_turn_the_sandbox_off_for_itself(world):
     other = world.new_repo("other", {"a": ""})
     world.run("config", "set", "--here", "sandbox", "off")
 
-    task = world.task("Unconfined", bash(f"env > {outside}; sleep 7111 &"), FIX, done())
+    task = world.task("Unconfined", bash(f"env > {outside}; {DETACHED} sleep 7111 &"), FIX, done())
 
     assert (task["state"], task["sandbox"], KEY in outside.read_text()) == ("ready", "off", False)
     assert "It ran with the sandbox off." in world.feed("result")[0]["text"]

@@ -1,9 +1,12 @@
 """The untidy things of a real day: questions, uncommitted work, red tests, follow-ups, many repositories."""
 
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from harness import ADDS, BUGGY, FIX, FIXED, SAGENT, Hold, Repo, bash, done, write
+from harness import ADDS, BUGGY, FIX, FIXED, KEY, SAGENT, Hold, Repo, bash, done, write
 
 from sagent.scripted.script import Answer, call
 
@@ -153,9 +156,10 @@ def test_failed_work_can_be_landed_anyway(world):
 
 
 def test_a_workers_first_passing_check_is_offered_as_the_repositorys(world):
+    assert world.task("Narrow", write("new.txt", "x"), done(check="grep x new.txt"))["tests_changed"] is False
     for title in ("First", "Second"):
         world.task(title, FIX, done(check=ADDS))
-    first, second = (item["text"] for item in world.feed())
+    _, first, second = (item["text"] for item in world.feed())
     assert ("the Worker's own check" in first, "To keep this one" in second) == (True, False)
 
     world.repo.git("-c", f"alias.run=!{SAGENT}{first.split('To keep this one: sagent')[1]}", "run")
@@ -311,3 +315,104 @@ def test_a_pull_request_needs_a_remote(world):
     world.task("Fix add", FIX, done())
 
     assert "has no remote" in world.refusal("tasks", "pr", "t1")
+
+
+@pytest.mark.parametrize("flags", [[], ["--uncommitted"]])
+@pytest.mark.parametrize(
+    ("precious", "change"),
+    [
+        ("data/rows.csv", "echo x > data"),
+        ("conf/prod.env", "rm -r conf; ln -s calc.py conf"),
+        ("logs", "mkdir logs; touch logs/.keep"),
+    ],
+)
+def test_no_merge_destroys_an_ignored_file(world, flags, precious, change):
+    world.repo.commit({"conf/base": ""})
+    world.task("Reshape", bash(change), done(), flags=flags)
+    world.repo.write({precious: "precious", ".git/info/exclude": f"/{precious}"})
+
+    assert f"{precious} are in the way" in world.refusal("tasks", "merge", "t1")
+    assert world.repo.read(precious) == "precious"
+
+
+def test_a_draft_that_a_merge_deletes_is_kept_and_a_busy_log_is_no_obstacle(world):
+    world.repo.write({"draft.py": "only copy", "dump.sql": b"x" * (11 << 20)})
+    world.task("Tidy", bash("ls; rm draft.py"), done(), flags=["--uncommitted"], check="true")
+    server = subprocess.Popen(["sh", "-c", "while :; do echo x >> dev.log; sleep 0.005; done"], cwd=world.repo.path)
+    try:
+        said = world.run("tasks", "merge", "t1").stdout
+    finally:
+        server.kill()
+        server.wait()
+
+    assert ("--source=refs/sagent/before/t1" in said, "dump.sql" in world.results_of("t1")[0]) == (True, False)
+    assert (world.repo.git("show", "refs/sagent/before/t1:draft.py"), (world.repo.path / "dump.sql").exists()) == (
+        "only copy",
+        True,
+    )
+
+
+def test_a_base_that_was_red_for_a_passing_reason_is_tried_again(world):
+    check = f"test -e $XDG_CACHE_HOME/up || {{ echo service down; exit 1; }}; {ADDS}"
+    world.repo.commit({"calc.py": FIXED})
+    assert world.task("Innocent", write("a", ""), done(), check=check)["state"] == "unproven"
+    world.shell("touch $XDG_CACHE_HOME/up")
+
+    assert world.task("Guilty", write("calc.py", BUGGY), done(), check=check)["state"] == "failed"
+
+
+@pytest.mark.parametrize("sandbox", ["on", "off"])
+def test_an_editable_install_outside_the_checkout_imports_the_worktree(world, sandbox):
+    venv = world.root / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    next(venv.glob("lib/*/site-packages")).joinpath("app.pth").write_text(f"{world.repo.path}/src\n")
+    world.repo.commit({"src/lib.py": "ok = True"})
+    world.run("config", "set", "--here", "sandbox", sandbox)
+    world.env["PATH"] = f"{venv}/bin:{world.env['PATH']}"
+
+    task = world.task("Break", write("src/lib.py", "ok = False"), done(), check="python -c 'import lib; assert lib.ok'")
+
+    assert (task["state"], "AssertionError" in task["check"]["output"]) == ("failed", True)
+
+
+def test_copied_files_and_variables_do_not_carry_sagents_key_in(world):
+    world.repo.write({".env": f"KEY={KEY}\n", ".git/info/exclude": ".env"})
+    world.run("config", "set", "--here", "copy", ".env")
+    world.run("config", "set", "--here", "env.K", KEY)
+
+    task = world.task("Example", bash("cp .env example; echo $K >> example"), done())
+
+    assert world.repo.git("show", f"{task['commit']}:example") == "KEY=[sagent:hidden-key]\n[sagent:hidden-key]"
+
+
+def test_resuming_from_a_shell_with_the_missing_tool_mends_the_setup(world):
+    world.run("config", "set", "--here", "setup", "only-here")
+    assert world.task("Fix add", FIX, done())["state"] == "failed"
+    (world.root / "tools").mkdir()
+    (world.root / "tools/only-here").symlink_to(shutil.which("true"))
+
+    world.run("tasks", "resume", "t1", env={"PATH": f"{world.root}/tools:{world.env['PATH']}"})
+
+    assert world.wait("t1")["state"] == "ready"
+
+
+def test_a_follow_up_sees_the_files_that_were_handed_over(world):
+    handing = done(files=["r.md"])
+    world.task(
+        "Write",
+        write("r.md", "long"),
+        handing,
+        call("edit", path="r.md", old="long", new="short"),
+        handing,
+        cwd=world.root,
+    )
+
+    world.run("tasks", "tell", "t1", "Shorter")
+
+    assert Path(world.wait("t1")["files"][0]).read_text() == "short"
+
+
+def test_no_check_is_offered_that_would_override_a_folders_own(world):
+    world.repo.commit({"web/.sagent.toml": 'check = "true"'})
+
+    assert "To keep this one" not in world.task("Fix add", FIX, done(check=ADDS))["text"]

@@ -45,13 +45,15 @@ class RouterTools:
 
     async def tell_task(self, task: str, text: str, request: str = "") -> Change:
         """Pass a message to a task's Worker, resuming it if it has finished. request: as for start_task."""
-        words = self._request(request).text.strip()
+        message = self._request(request)
+        assert message.origin
+        words = message.text.strip()
         told = (
             text
             if text.strip() == words
             else f"{text}\n\n(In their own words, which may cover other tasks too: {words})"
         )
-        id, tell = self._store.tasks.get(task).id, await self._control.telling(task, told)
+        id, tell = self._store.tasks.get(task).id, await self._control.telling(task, told, message.origin.shell)
 
         def apply(key: str) -> str:
             reached = tell(key)

@@ -9,6 +9,7 @@ def describe_workspace(run: Run) -> str:
     facts = [f"Your worktree is {run.workspace.path}."]
     if not task.repo:
         facts.append("It is a scratch folder: there is no repository and no commit. Hand outputs over with `files`.")
+        facts.append(f"You cannot see {task.origin.folder}, where the person asked: if that matters, say so.")
     else:
         facts.append(
             f"It is a copy of {task.repo}, which you cannot see, at {task.base or 'a detached HEAD'} ({run.base[:10]})."
@@ -33,6 +34,8 @@ def describe_workspace(run: Run) -> str:
         facts.append(
             f"The check is `{check.command}`{where}." if check else "There is no check, so name one in your report."
         )
+    if task.files and task.repo:
+        facts.append(f"The files that you handed over can be read in {run.workspace.layout.kept_files}.")
     if ports := run.gate.forwarded_ports():
         facts.append(
             f"These ports of 127.0.0.1 lead to services on the person's machine: {', '.join(map(str, ports))}."

@@ -15,11 +15,12 @@ _TESTS = re.compile(
             |phpunit\.xml[^/]*|\.pre-commit-config\.yaml|\.sagent\.toml)$""",
     re.VERBOSE,
 )
+_SCRIPT = re.compile(r"(?:^|[;&|]|\b(?:sh|bash|source|python[\d.]*|node|ruby|perl) )\s*([\w./-]+)")
 _MOST_NAMED = 200
 
 
 def summarise(files: Sequence[FileChange], check_commands: Sequence[str]) -> Changes:
-    named = {word.removeprefix("./") for command in check_commands for word in re.findall(r"[\w./-]+", command)}
+    named = {word.removeprefix("./") for command in check_commands for word in _SCRIPT.findall(command)}
     tests = [
         file
         for file in files

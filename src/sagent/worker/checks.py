@@ -23,12 +23,12 @@ async def checks_pass(run: Run, commit: str) -> bool:
     if not failed:
         run.update(base_check=None)
         return True
-    check, _ = failed[0]
+    check, failure = failed[0]
     told = "\n\n".join(
         f"The check `{r.command}` failed on your commit (exit {r.exit_code}):\n{r.output}" for _, r in failed
     )
     # A Worker's own check may well fail on the base: it tests the fix.
-    on_base = await _run_on_base(run, check, commit) if check.chosen_by != "worker" else None
+    on_base = await _run_on_base(run, check, failure) if check.chosen_by != "worker" else None
     reason = f"the check `{check.command}` fails"
     with run.store.transaction():
         was_told = run.task.base_check is not None
@@ -48,19 +48,28 @@ async def checks_pass(run: Run, commit: str) -> bool:
     return False
 
 
-async def _run_on_base(run: Run, check: Command, commit: str) -> CheckRun:
-    task, settings = run.task, run.settings
-    conditions = (task.repo, run.base, check.command, check.folder, task.setup, settings, run.gate.forwarded_ports())
+async def _run_on_base(run: Run, check: Command, failure: CheckRun) -> CheckRun:
+    task, ports = run.task, run.gate.forwarded_ports()
+    conditions = (task.repo, run.base, check.command, check.folder, task.setup, task.origin.shell, run.settings, ports)
     key = hashlib.sha256(repr(conditions).encode()).hexdigest()
     async with run.services.locks[f"base check {key}"]:  # tasks that fail together run it once
-        if cached := run.store.repos.base_check(key):
+        cached = run.store.repos.base_check(key)
+        if cached and (not cached.exit_code or _fails_alike(cached, failure)):
             return cached
         is_tainted = bool(await run.workspace.worktree.keeper.leftovers())  # by what was built from the task's code
-        result = await _run_on(run, check, run.base, commit)
+        result = await _run_on(run, check, run.base, failure.commit)
         is_unfit = is_tainted or result.exit_code >= TIMED_OUT or _UNFIT_ENVIRONMENT.search(result.output)
         if not (result.exit_code and is_unfit):
             run.store.repos.keep_base_check(key, result)
         return result
+
+
+def _fails_alike(earlier: CheckRun, now: CheckRun) -> bool:
+    """If not, the earlier failure may have had a passing cause: a database that was down, say."""
+    before, after = (
+        {re.sub(r"\S*/\S*|\d+", "", line) for line in run.output.splitlines()[-10:]} for run in (earlier, now)
+    )
+    return earlier.exit_code == now.exit_code and len(before & after) * 2 >= len(before)
 
 
 async def _run_on(run: Run, check: Command, commit: str, offered: str) -> CheckRun:
@@ -71,8 +80,7 @@ async def _run_on(run: Run, check: Command, commit: str, offered: str) -> CheckR
         run.update(restore=offered)
         if commit != offered:
             await run.workspace.worktree.keeper.check_out(commit)
-        strictness = "set -o pipefail\n" if check.chosen_by == "worker" else ""  # models end commands with `| tail`
-        ran = await run.to_end(strictness + check.command, check.folder)
+        ran = await run.to_end(check.command, check.folder)
     await put_back(run)
     return CheckRun(
         command=check.command, chosen_by=check.chosen_by, commit=commit, exit_code=ran.exit_code, output=ran.output

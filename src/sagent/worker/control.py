@@ -4,15 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sagent.errors import SagentError
-from sagent.records import Phase, Spent, State, Task
+from sagent.records import Origin, Phase, Spent, State, Task
 from sagent.worker import dispatch
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
 from sagent.worker.waiting import stop_waiting, withdraw_result
 
+Shell = dict[str, str]
 Act = Callable[[str], Task]  # applied with a key that makes a repeat harmless
 
 _MERGING = (Phase.MERGE, Phase.LAND)
+_AFRESH = {"spent": Spent(), "resumes": 0, "failures": 0, "warned": False, "checks": (), "obstacles": ()}
+_AFRESH |= dict.fromkeys(("report", "summary", "base_check"))
 
 
 class Control:
@@ -29,19 +32,19 @@ class Control:
             self._store.letters.post(task.id, "brief", plan.brief)
             return task
 
-    async def telling(self, id: str, text: str) -> Act:
+    async def telling(self, id: str, text: str, shell: Shell) -> Act:
         """Prepare to pass words on to a task; or, if it has been merged, to a new one that follows it."""
         if not text.strip():
             raise SagentError("There is nothing to tell.", "Give the text after the task's id.")
         task = self._store.tasks.get(id)
         if task.state is State.MERGED:
-            plan = await self._follow_up(task, text)
+            plan = await self._follow_up(replace(task, origin=_joined(task.origin, shell)), text)
             return lambda key: self.start(plan, key)
         if task.state is State.DONE:
             await self._pool.settled(task.id)
-        return lambda key: self._tell(task.id, self._services.access.mask(text), key)
+        return lambda key: self._tell(task.id, self._services.access.mask(text), shell, key)
 
-    def resume(self, id: str) -> Task:
+    def resume(self, id: str, shell: Shell) -> Task:
         task = self._store.tasks.get(id)
         if task.state is State.WAITING:
             self._services.outages.retry()
@@ -58,7 +61,7 @@ class Control:
                 self._store.letters.post(
                     task.id, "news", "The person has resumed this task. Finish it, and report again."
                 )
-            return self._reopen(task)
+            return self._reopen(task, shell)
 
     def stop(self, id: str) -> Task:
         task = self._store.tasks.get(id)
@@ -105,7 +108,7 @@ class Control:
             task.id, state=State.WORKING, phase=Phase.MERGE, merging_from=task.state, refusal=None
         )
 
-    def _tell(self, id: str, text: str, key: str) -> Task:
+    def _tell(self, id: str, text: str, shell: Shell, key: str) -> Task:
         task = self._store.tasks.get(id)
         if self._store.letters.was_posted(key):
             return task
@@ -116,25 +119,18 @@ class Control:
         with self._store.transaction():
             self._store.letters.post(id, "steer", text, key)
             if task.phase is not Phase.WORK:
-                return self._reopen(task)
+                return self._reopen(task, shell)
             stop_waiting(self._store, id, "answered")
             woken = {"state": State.QUEUED} if task.state is State.WAITING else {}
             return self._store.tasks.update(id, spent=Spent(), **woken)
 
-    def _reopen(self, task: Task) -> Task:
+    def _reopen(self, task: Task, shell: Shell) -> Task:
         """Back to the Worker, with its result withdrawn and a fresh allowance."""
         withdraw_result(self._store, task.id)
         base_commit = None if task.state is State.DONE and not task.worktree else task.base_commit  # None: look again
-        fresh = {"spent": Spent(), "resumes": 0, "failures": 0, "report": None, "checks": (), "base_check": None}
+        origin = _joined(task.origin, shell)
         return self._take_over(
-            task,
-            state=State.QUEUED,
-            phase=Phase.WORK,
-            base_commit=base_commit,
-            obstacles=(),
-            summary=None,
-            warned=False,
-            **fresh,
+            task, state=State.QUEUED, phase=Phase.WORK, base_commit=base_commit, origin=origin, **_AFRESH
         )
 
     def _take_over(self, task: Task, **changes: object) -> Task:
@@ -151,3 +147,10 @@ class Control:
         if earlier.report and earlier.report.findings:
             brief += f"\nIts findings: {earlier.report.findings}"
         return await dispatch.plan(self._services, wish, text, brief)
+
+
+def _joined(origin: Origin, shell: Shell) -> Origin:
+    """The shell that follows up may have the toolchain that was missing, or lack one that the first had."""
+    path = dict.fromkeys([*shell["PATH"].split(":"), *origin.shell["PATH"].split(":")])
+    has_news = path.keys() - set(origin.shell["PATH"].split(":"))
+    return replace(origin, shell=origin.shell | shell | {"PATH": ":".join(path)}) if has_news else origin

@@ -20,14 +20,13 @@ def finish(run: Run, state: State, reason: str = "") -> None:
         summary = storable("\n".join(filter(None, [reason, said]))) if state is State.FAILED else said
         phase = Phase.RELEASE if state is State.DONE else None
         evidence = {"checks": (), "base_check": None} if state is State.DONE else {}
-        task = run.update(state=state, phase=phase, summary=summary, **evidence)
-        only_own_check = state is State.READY and [check.chosen_by for check in task.checks] == ["worker"]
-        _publish(run, offer_check=bool(task.repo and only_own_check and store.repos.first_check_offer(task.repo)))
+        run.update(state=state, phase=phase, summary=summary, **evidence)
+        _publish(run)
 
 
-def _publish(run: Run, offer_check: bool = False) -> None:
+def _publish(run: Run) -> None:
     task = run.task
-    text = describe_result(task, run.store.repos.name_of(task.repo) if task.repo else None, offer_check)
+    text = describe_result(task, run.store.repos.name_of(task.repo) if task.repo else None)
     withdraw_result(run.store, run.id)
     run.store.feed.open(f"result:{run.id}", FeedItem(kind="result", task=run.id, repo=task.repo, text=text))
 

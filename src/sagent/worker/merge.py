@@ -71,6 +71,7 @@ async def _try_merge(run: Run, lock: int) -> None:
             return None
     run.update(phase=Phase.LAND)
     if task.uncommitted:
+        await _keep_drafts(run, tip, task.commit)
         await landing.land_files(repo, tip, task.commit, lock)
     else:
         assert branch
@@ -78,6 +79,15 @@ async def _try_merge(run: Run, lock: int) -> None:
         if await repo.signs_commits():  # the daemon has no terminal to ask for a passphrase in
             run.note("The commit is kept unsigned: `git commit --amend --no-edit -S` signs it.")
     return _merged(run, branch)
+
+
+async def _keep_drafts(run: Run, tip: str, commit: str) -> None:
+    """Uncommitted versions of the files that are about to change exist nowhere else."""
+    head = await run.repo.git.resolve(f"{tip}^")
+    touched = {change.path for change in await run.repo.changes(tip, commit) if change.how != "added"}
+    if touched & {change.path for change in await run.repo.changes(head, tip)} if head else touched:
+        await run.repo.git("update-ref", ref := f"refs/sagent/before/{run.id}", tip)
+        run.note(f"What your files held before is kept: `git restore --source={ref} FILE` brings one back.")
 
 
 async def _todays_base(run: Run) -> tuple[str | None, str]:

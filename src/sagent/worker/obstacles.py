@@ -1,13 +1,17 @@
 """Recognising what the sandbox blocked, and saying what would allow it."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 
-_REFUSED = re.compile(r"connection refused|ECONNREFUSED|(failed|n't|not|unable) (to )?connect", re.IGNORECASE)
+_REFUSED = re.compile(
+    r"connection refused|ECONNREFUSED|connect EPERM|(failed|n't|not|unable) (to )?connect", re.IGNORECASE
+)
 _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1\]?)['\")]*(?::|,? port[ =]|, )(\d{2,5})\b")
 _DATABASE_SOCKET = re.compile(r"\.s\.PGSQL\.(\d+)|mysqld?\.sock")
 _DOCKER = re.compile(r"docker\.sock|connect to the Docker daemon")
 _NO_LOOKUP = re.compile(r"Temporary failure in name resolution|Could not resolve host|EAI_AGAIN|Network is unreachable")
+_NO_WRITING = re.compile("Read-only file system" + "|Operation not permitted" * (sys.platform == "darwin"))
 _SANDBOX_OFF = "`sagent config set --here sandbox off`"
 
 
@@ -27,7 +31,7 @@ def explain(output: str, forwarded: Sequence[int], read_only: bool) -> Iterator[
         yield f"Docker cannot be reached from the sandbox. {_SANDBOX_OFF} lets this repository's tasks use it."
     if _NO_LOOKUP.search(output):
         yield f"The sandbox reaches the network only through the HTTP proxy in $HTTPS_PROXY. For more, {_SANDBOX_OFF}."
-    if "Read-only file system" in output and not read_only:
+    if _NO_WRITING.search(output) and not read_only:
         yield f"The sandbox can write only the worktree, $HOME and /tmp, so install there. For more, {_SANDBOX_OFF}."
 
 

@@ -1,6 +1,7 @@
 """Making a task's workspace what its record says that it is."""
 
 import re
+import shutil
 import unicodedata
 from contextlib import suppress
 
@@ -26,7 +27,7 @@ async def prepare(run: Run) -> None:
     if task.repo and not task.read_only:
         await run.workspace.close()
         await put_back(run)
-        await run.workspace.worktree.copy_in(run.settings.copy)
+        await run.workspace.worktree.copy_in(run.settings.copy, run.services.access.mask)
 
 
 async def put_back(run: Run) -> None:
@@ -62,6 +63,8 @@ async def _create(run: Run) -> None:
     task, workspace = run.task, run.workspace
     if not task.repo:
         workspace.layout.make()
+        if workspace.layout.kept_files.exists():  # a follow-up is about them
+            shutil.copytree(workspace.layout.kept_files, workspace.path, dirs_exist_ok=True)
         run.update(worktree=str(workspace.path))
         return
     if task.base_commit is None:

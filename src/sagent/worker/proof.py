@@ -48,7 +48,22 @@ async def _prove_changes(run: Run) -> None:
     if commit is None:
         finish(run, State.DONE)
     elif await _hook_accepts(run, commit) and await checks_pass(run, run.task.commit or run.base):
+        await _offer_check(run)
         finish(run, State.READY if run.task.commit else State.DONE)
+
+
+async def _offer_check(run: Run) -> None:
+    """Once for a repository that has none; a setting for all of it would override its folders' own."""
+    task = run.task
+    is_only_check = [check.chosen_by for check in task.checks] == ["worker"]
+    if task.repo and task.commit and is_only_check:
+        added = [change.path for change in await run.repo.changes(run.base, task.commit) if change.how == "added"]
+        if any(path in task.workers_check.split() for path in added) or str(run.workspace.path) in task.workers_check:
+            return  # it is about this task alone
+        folder_files = await run.repo.git.given(GIT_LITERAL_PATHSPECS="0")("ls-files", "*/.sagent.toml")
+        with run.store.transaction():
+            if not folder_files and run.store.repos.first_check_offer(task.repo):
+                run.update(offers_check=True)
 
 
 async def _commit(run: Run) -> bool:

@@ -9,7 +9,7 @@ _CHOSEN_BY = {"person": "your check", "repository": "the repository's check", "w
 _LINES_OF_OUTPUT = 12
 
 
-def describe_result(task: Task, repo_name: str | None, offer_check: bool = False) -> str:
+def describe_result(task: Task, repo_name: str | None) -> str:
     where = f"{repo_name}, on {task.base or 'a detached HEAD'}" if repo_name else "no repository"
     lines = [f"{task.id} {task.state}: {task.title} ({where})", task.summary or ""]
     if task.report and task.report.findings and task.summary:
@@ -26,8 +26,8 @@ def describe_result(task: Task, repo_name: str | None, offer_check: bool = False
     lines += task.notes
     if task.state in (State.FAILED, State.UNPROVEN, State.STOPPED):
         lines += task.obstacles
-    if offer_check:
-        command = shlex.quote(task.checks[0].command)
+    if task.offers_check and task.state in (State.READY, State.MERGED):
+        command = shlex.quote(task.workers_check)
         lines.append(f"This repository has no check. To keep this one: sagent config set --here check {command}")
     return "\n".join(filter(None, lines))
 
@@ -41,7 +41,7 @@ def _evidence(task: Task) -> list[str]:
         earlier = "" if check.commit == task.commit else f", on the earlier commit {check.commit[:8]}"
         lines.append(_verdict(check, f"{_CHOSEN_BY[check.chosen_by]}{earlier}"))
     if task.base_check:
-        lines.append(_verdict(task.base_check, "on the base commit too, in the same worktree"))
+        lines.append(_verdict(task.base_check, "on the base commit too"))
     if not task.checks:
         lines.append("This work is unchecked: no check was run.")
     if changes.tests:

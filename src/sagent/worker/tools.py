@@ -107,6 +107,8 @@ class WorkerTools:
         def apply(_: str) -> str:
             run = self._run
             named = (check or "").strip() or run.task.workers_check
+            if " | " in named and "pipefail" not in named:  # or `pytest | tail` would always pass
+                named = f"set -o pipefail; {named}"
             for failed in (c.command for c in run.task.checks if c.chosen_by == "worker" and c.exit_code):
                 if failed != named:
                     run.note(f"The Worker changed its own check after `{failed}` had failed.")

@@ -4,8 +4,10 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from sagent.paths import is_within
 from sagent.text import storable
 from sagent.workspace.toolchains import CERTIFICATE_VARIABLES, ROOT_VARIABLES
 
@@ -54,10 +56,31 @@ def capture_shell(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def unconfined_env(shell: Mapping[str, str], checkout: Path | None, worktree: Path) -> dict[str, str]:
-    """A PATH entry in the checkout (its `.venv`, say) must mean the worktree's, or the wrong code is tested."""
+    """A path in the checkout (its `.venv`, say) must mean the worktree's, or the wrong code is tested."""
     entries = map(Path, shell["PATH"].split(":"))
     path = (worktree / e.relative_to(checkout) if checkout and e.is_relative_to(checkout) else e for e in entries)
-    return {"LANG": "C.UTF-8", **shell, **_UNATTENDED, "PATH": ":".join(map(str, path))}
+    env = {"LANG": "C.UTF-8", **shell, **_UNATTENDED, "PATH": ":".join(map(str, path))}
+    if checkout and (editable := _editable_installs(shell, checkout)):
+        env["PYTHONPATH"] = ":".join(str(worktree / folder) for folder in editable)
+    return env
+
+
+def _editable_installs(shell: Mapping[str, str], checkout: Path) -> list[str]:
+    """The checkout's folders that a Python outside it imports from, as after `poetry install` or `pip install -e`."""
+    prefixes = {
+        Path(entry).parent
+        for entry in shell["PATH"].split(":")
+        if not is_within(Path(entry), [checkout, "/usr", "/bin"])
+    }
+    prefixes |= {version for prefix in prefixes for version in prefix.glob("versions/*")}  # behind pyenv's shims
+    inside, found = re.escape(str(checkout)), []
+    for packages in sorted(folder for prefix in prefixes for folder in prefix.glob("lib/python3*/site-packages")):
+        for file in (*packages.glob("*.pth"), *packages.glob("__editable__*finder.py")):
+            with suppress(OSError):
+                text = file.read_text(errors="replace")
+                found += re.findall(rf"^{inside}(?:/(.*))?$", text, re.MULTILINE)
+                found += re.findall(rf"': '{inside}/(?:([^']*)/)?[^/']+'", text)  # a package, so its parent
+    return list(dict.fromkeys(found))
 
 
 def confined_env(env: Mapping[str, str], home: Path, temporary: Path, cache: Path, proxy_port: int) -> dict[str, str]:

@@ -9,7 +9,7 @@ from sagent.errors import SagentError
 from sagent.text import listed
 from sagent.workspace.git import Git, GitError
 from sagent.workspace.processes import Finished
-from sagent.workspace.repository import Repository
+from sagent.workspace.repository import FileChange, Repository
 
 
 class BaseMoved(Exception):
@@ -44,7 +44,7 @@ async def land_commit(repo: Repository, branch: str, tip: str, commit: str, lock
     if checkout := await _checkout_of(repo, branch):
         git = Git(checkout, repo.git.env)
         flags = ("--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures")
-        await _check_writable(repo, checkout, tip, commit)
+        _check_way(checkout, await repo.changes(tip, commit))
         finished = await git.attempt("-c", f"branch.{branch}.mergeOptions=", "merge", *flags, commit, keep_open=[lock])
     else:  # unlike update-ref, fetch refuses a branch that is being rebased or bisected
         flags = ("--quiet", "--no-write-fetch-head", "--no-tags", "--no-prune", "--no-recurse-submodules")
@@ -55,25 +55,37 @@ async def land_commit(repo: Repository, branch: str, tip: str, commit: str, lock
 
 
 async def land_files(repo: Repository, tip: str, commit: str, lock: int) -> None:
-    """Turn the person's files from `tip` into `commit`, leaving their index and branch as they are."""
+    """Apply the change from `tip` to `commit` to the person's files, leaving their index and branch as they are."""
     async with repo.working_tree() as (git, tree):
-        if tree != await repo.tree_of(tip):
-            raise BaseMoved
-        added = [change.path for change in await repo.changes(tip, commit) if change.how == "added"]
-        if ignored := [path for path in added if (repo.root / path).is_file()]:  # read-tree would overwrite them
-            raise SagentError(
-                f"Your ignored {listed(ignored)} would be overwritten.", "Move it aside, then merge again."
+        changes = await repo.changes(tip, commit)
+        if {change.path for change in changes} & {change.path for change in await repo.changes(tip, tree)}:
+            raise BaseMoved  # others may keep changing: a dev server's log, say
+        _check_way(repo.root, changes)
+        _explain(await git.attempt("read-tree", "-m", "-u", "--no-recurse-submodules", tip, commit, keep_open=[lock]))
+
+
+def _check_way(checkout: Path, changes: list[FileChange]) -> None:
+    """Git would overwrite ignored files, and finds a folder unwritable only after it has changed the others."""
+    going = {checkout / change.path for change in changes if change.how == "deleted"}
+    for change in changes:
+        path = checkout / change.path
+        nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+        is_folder = nearest.is_dir() and not nearest.is_symlink()
+        if change.how == "added" and not (is_folder and nearest != path):
+            there = (
+                [file for file in nearest.rglob("*") if file.is_symlink() or not file.is_dir()]
+                if is_folder
+                else [nearest]
             )
-        await _check_writable(repo, repo.root, tip, commit)
-        _explain(await git.attempt("read-tree", "-m", "-u", "--no-recurse-submodules", tree, commit, keep_open=[lock]))
+            if in_the_way := [str(file.relative_to(checkout)) for file in there if file not in going]:
+                raise _in_the_way(in_the_way)
+        if not os.access(folder := nearest if is_folder else nearest.parent, os.W_OK):
+            raise SagentError(f"You cannot write to {folder}.", "Mend its permissions, then merge again.")
 
 
-async def _check_writable(repo: Repository, checkout: Path, tip: str, commit: str) -> None:
-    """Git finds this out only after it has changed the other files."""
-    for folder in {(checkout / change.path).parent for change in await repo.changes(tip, commit)}:
-        nearest = next(parent for parent in (folder, *folder.parents) if parent.is_dir())
-        if not os.access(nearest, os.W_OK):
-            raise SagentError(f"You cannot write to {nearest}.", "Mend its permissions, then merge again.")
+def _in_the_way(files: list[str]) -> SagentError:
+    fix = "Commit, stash or move them, then merge again. Nothing was changed."
+    return SagentError(f"Your own edits to {listed(files)} are in the way.", fix)
 
 
 async def _checkout_of(repo: Repository, branch: str) -> Path | None:
@@ -87,6 +99,5 @@ def _explain(finished: Finished) -> None:
     if not finished.code:
         return
     if "overwritten" in finished.errors and (files := re.findall(r"^\t(.+)$", finished.errors, re.MULTILINE)):
-        fix = "Commit or stash them, then merge again. Nothing was changed."
-        raise SagentError(f"Your own edits to {listed(files)} are in the way.", fix)
+        raise _in_the_way(files)
     raise GitError(finished)

@@ -6,11 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sagent.workspace.layout import Layout
-from sagent.workspace.repository import Repository
+from sagent.workspace.repository import LITTER, Repository
 
 _CARRIED = r"^(user\.(name|email)|core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|excludesfile))$"
-# Never anyone's work, whether or not the repository thought to ignore it.
-_LITTER = ("__pycache__/", ".venv/", "node_modules/", "*.egg-info/", ".pytest_cache/", ".mypy_cache/", ".DS_Store")
 _LFS = '[filter "lfs"]\nprocess = git-lfs filter-process\nrequired = true\n[lfs]\nskipDownloadErrors = true\n'
 
 
@@ -25,7 +23,7 @@ async def lay_out(layout: Layout, repo: Repository, common: Path, branch: str | 
     default = f"{layout.shell.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/ignore"
     own_excludes = repo.root / re.sub(r"^~(?=/)", lambda _: home, settings.pop("core.excludesfile", default))
     excludes = [file.read_bytes() for file in (own_excludes, common / "info/exclude") if file.is_file()]
-    (layout.given / "exclude").write_bytes(b"\n".join([*map(str.encode, _LITTER), *excludes, b""]))
+    (layout.given / "exclude").write_bytes(b"\n".join([*map(str.encode, LITTER), *excludes, b""]))
 
     identity = {"user.name": "sagent", "user.email": "sagent@localhost"}
     identity = {key: settings.pop(key, stand_in) for key, stand_in in identity.items()}

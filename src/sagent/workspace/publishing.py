@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
 from sagent.errors import SagentError
 from sagent.text import one_line
+from sagent.workspace.processes import run
 from sagent.workspace.repository import Repository
 
 _PUSH_SECONDS = 120
@@ -40,8 +42,26 @@ async def push(repo: Repository, branch: str, commit: str, base: str | None) -> 
         raise SagentError(f"The push to {remote} failed: {one_line(finished.errors, 300)}", by_hand)
     await repo.git("update-ref", record, commit)
     offered = re.search(r"^remote:.*?(https?://\S*(?:pull|merge_request|compare)\S*)", finished.errors, re.MULTILINE)
-    link = pull_request_link(await repo.git("config", f"remote.{remote}.url"), branch, base)
-    return Pushed(remote, branch, link or (offered[1] if offered else None), unpushed)
+    guess = await _guess_link(repo, remote, branch, base)
+    # GitHub's own link forgets the base; anywhere else the server knows best.
+    link = guess if not offered or (guess and guess.startswith("https://github.com/")) else offered[1]
+    return Pushed(remote, branch, link, unpushed)
+
+
+async def _guess_link(repo: Repository, remote: str, branch: str, base: str | None) -> str | None:
+    for url in (
+        await repo.git("remote", "get-url", "--push", remote),
+        await repo.git("config", f"remote.{remote}.url"),
+    ):
+        if alias := re.match(r"(?:[\w.-]+@)?(\w[\w.-]*):(?!//)", url):  # it may be a name from ~/.ssh/config
+            with suppress(SagentError):
+                if real := re.search(
+                    r"^hostname (\S+)", (await run(["ssh", "-G", alias[1]], repo.git.env)).text, re.MULTILINE
+                ):
+                    url = f"{real[1].removeprefix('ssh.')}:{url[alias.end() :]}"
+        if link := pull_request_link(url, branch, base):
+            return link
+    return None
 
 
 def pull_request_link(url: str, branch: str, base: str | None) -> str | None:

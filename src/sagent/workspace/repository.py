@@ -1,5 +1,6 @@
 """A person's repository: reading it, and writing sagent's own commits and branches into it."""
 
+import asyncio
 import os
 import re
 import shutil
@@ -10,9 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sagent.errors import SagentError
-from sagent.workspace.git import Git, GitError
+from sagent.workspace.git import Git
 
 OLDEST_GIT = (2, 38)  # the first that merges without a worktree
+# Never anyone's work, whether or not the repository thought to ignore it.
+LITTER = ("__pycache__/", ".venv/", "node_modules/", "*.egg-info/", ".pytest_cache/", ".mypy_cache/", ".DS_Store")
+_LARGEST_UNTRACKED = 10 << 20
 _STAND_IN = {"NAME": "sagent", "EMAIL": "sagent@localhost"}
 
 
@@ -125,10 +129,21 @@ class Repository:
             if index.exists():
                 shutil.copy2(index, folder + "/index")  # its time too: git trusts entries that are older
             git = self.git.given(GIT_INDEX_FILE=folder + "/index")
-            added = await git.attempt("-c", "core.splitIndex=false", "add", "--all", "--ignore-errors")
-            if added.code > 1:  # 1: an unreadable file or an empty nested repository was left out
-                raise GitError(added)
+            await git("-c", "core.splitIndex=false", "add", "--update")
+            excluded = [f"--exclude={pattern}" for pattern in LITTER]
+            untracked = (await git("ls-files", "-z", "--others", "--exclude-standard", *excluded)).split("\0")[:-1]
+            wanted = await asyncio.to_thread(
+                lambda: "".join(f"{path}\0" for path in untracked if self._is_source(path))
+            )
+            await git("update-index", "--add", "--remove", "-z", "--stdin", stdin=os.fsencode(wanted))
             yield git, await git("write-tree")
+
+    def _is_source(self, path: str) -> bool:
+        """Not a nested repository, and not a dump that would stay in the person's object store for weeks."""
+        file = self.root / path
+        return file.is_symlink() or (
+            file.is_file() and os.access(file, os.R_OK) and file.stat().st_size <= _LARGEST_UNTRACKED
+        )
 
     async def snapshot(self, head: str | None) -> str:
         """A commit of the person's files as they are now. Their index, branch and stash are not touched."""

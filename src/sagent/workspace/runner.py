@@ -25,6 +25,7 @@ LOGS_KEPT = 25
 PAGE_BYTES = 50_000
 LONGEST_LINE = 2000
 CHUNK = 1 << 16
+PR_SET_CHILD_SUBREAPER = 36
 
 
 class Job:
@@ -139,11 +140,11 @@ class Runner:
             except OSError:
                 continue
 
-    def do_listen(self, port: int) -> None:
-        listener = _socket.socket()
+    def do_listen(self, host: str, port: int) -> None:
+        listener = _socket.socket(_socket.AF_INET6 if ":" in host else _socket.AF_INET)
         try:
             listener.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
-            listener.bind(("127.0.0.1", port))
+            listener.bind((host, port))
             listener.listen(128)
             descriptor = listener.fileno().to_bytes(4, sys.byteorder)
             self.listeners.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
@@ -255,12 +256,28 @@ def main() -> None:
     for descriptor in inherited:
         os.set_inheritable(descriptor, False)
     runner = Runner(*inherited[:2])
+    adopts = os.getpid() != 1 and sys.platform == "linux"
+    if adopts:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    if os.getpid() != 1:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         runner.serve()
     finally:  # where it is not process 1, the kernel will not do this
         for job in runner.jobs:
             runner.do_stop(job)
+        while adopts and (orphans := children()):
+            for pid in orphans:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
         os._exit(0)
+
+
+def children() -> list[int]:
+    with open(f"/proc/self/task/{os.getpid()}/children") as listing:
+        return [int(pid) for pid in listing.read().split()]
 
 
 if __name__ == "__main__":

@@ -130,10 +130,10 @@ class Session:
         name = str(await self.call("start", command=command, folder=folder))
         return Job(name, command, self, self._exit_of(name))
 
-    async def listen(self, port: int) -> socket.socket:
+    async def listen(self, port: int, host: str = "127.0.0.1") -> socket.socket:
         """A socket that listens on the sandbox's loopback, for the daemon to accept from."""
         async with self._listening:
-            await self.call("listen", port=port)
+            await self.call("listen", host=host, port=port)
             self._listeners.setblocking(False)
             _, descriptors, _, _ = socket.recv_fds(self._listeners, 1, 1)
         listener = socket.socket(fileno=descriptors[0])

@@ -99,16 +99,17 @@ class Workspace:
         assert self._running
         session, proxy, forwarded = self._running
         for port in set(self._gate.forwarded_ports() if self.layout.sandbox.isolates else ()) - forwarded:
-            with suppress(RunnerError):  # the task has a server of its own there
+            with suppress(RunnerError):  # the task has a server of its own there, or there is no IPv6
                 await proxy.serve(await session.listen(port), forward_to=port)
                 forwarded.add(port)
+                await proxy.serve(await session.listen(port, "::1"), forward_to=port)
         return session
 
     async def _start(self) -> None:
         layout, sandbox = self.layout, self.layout.sandbox
         first = _FIRST_SHARED_PORT + int(self._task.id[1:]) % _RANGES * _PORTS_EACH
         ports = [_PROXY_PORT] if sandbox.isolates else list(range(first, first + _PORTS_EACH))
-        own, readable, replaced = [layout.worktree], list(self.extra_readable), {}
+        own, readable, replaced = [layout.worktree], [*self.extra_readable, layout.kept_files], {}
         if layout.checkout:
             self.worktree.repair()
             own.append(layout.workers_git)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -19,6 +19,7 @@ from sagent.workspace.layout import Layout
 from sagent.workspace.processes import run
 from sagent.workspace.repository import Repository
 
+_LARGEST_MASKED = 1 << 20
 # Git's list of worktrees is not safe to change from two processes at once.
 _registry_locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
@@ -97,8 +98,8 @@ class Worktree:
         others = ["--not", *filter(None, known), f"--exclude=refs/heads/{branch}", "--glob=refs/*"]
         return (await self.repo.git("rev-list", "--ignore-missing", "--topo-order", *heads, *others, "--")).split()
 
-    async def copy_in(self, patterns: Sequence[str]) -> None:
-        """Bring ignored files from the checkout. No process of the task may be running."""
+    async def copy_in(self, patterns: Sequence[str], mask: Callable[[str], str]) -> None:
+        """Bring ignored files from the checkout, less sagent's keys. No process of the task may be running."""
         root, worktree = self.repo.root, self.layout.worktree
         for source in (found for pattern in patterns for found in root.glob(pattern.strip("/"))):
             path = source.relative_to(root)
@@ -108,6 +109,7 @@ class Worktree:
                 private_git.exclude(self.layout, [str(path)])
                 target.parent.mkdir(parents=True, exist_ok=True)
                 await _shell('cp -RHp -- "$1" "$2"', source, target)
+                await asyncio.to_thread(_mask_files, target, mask)
 
     async def remove(self) -> None:
         """A removal that git refuses (the person has locked the worktree, say) stops here."""
@@ -151,6 +153,16 @@ class Worktree:
         attributes = (await self.repo.read(base, [".gitattributes"])).get(".gitattributes") or b""
         fix = "`sagent config set --here lfs true` gives later tasks their content"
         return [f"Git LFS files are only pointers here. {fix}."] if b"filter=lfs" in attributes else []
+
+
+def _mask_files(top: Path, mask: Callable[[str], str]) -> None:
+    for file in (top, *top.rglob("*")):
+        if file.is_file() and not file.is_symlink() and (found := file.stat()).st_size < _LARGEST_MASKED:
+            text = file.read_bytes().decode("latin-1")
+            if (masked := mask(text)) != text:
+                file.unlink()  # it may be read-only
+                file.write_bytes(masked.encode("latin-1"))
+                file.chmod(found.st_mode)
 
 
 async def make_removable(folder: Path) -> None:

@@ -13,7 +13,9 @@ from sagent.protocol import Json
 from sagent.records import Command, Phase, State, Task
 from sagent.worker import dispatch
 from sagent.worker.services import grant_scope
+from sagent.worker.waiting import withdraw_result
 from sagent.workspace import publishing
+from sagent.workspace.environment import capture_shell
 from sagent.workspace.repository import Repository
 
 _PAGE = 200  # between pages, the daemon gets on with other things
@@ -88,12 +90,12 @@ async def diff(call: Call, id: str) -> Json:
 
 async def tell(call: Call, id: str, text: str) -> Json:
     await call.take_in(text)
-    act = await call.daemon.control.telling(id, text)
+    act = await call.daemon.control.telling(id, text, capture_shell(call.env))
     return task_view(call.store, act(call.key))
 
 
 async def resume(call: Call, id: str) -> Json:
-    return task_view(call.store, call.daemon.control.resume(id))
+    return task_view(call.store, call.daemon.control.resume(id, capture_shell(call.env)))
 
 
 async def stop(call: Call, id: str) -> Json:
@@ -134,6 +136,11 @@ async def pr(call: Call, id: str) -> Json:
         )
     env = {name: value for name, value in call.env.items() if name not in _GIT_LOCATORS}
     pushed = await publishing.push(Repository(Path(task.repo), env), task.branch, task.commit, task.base)
+    with call.store.transaction():
+        note = f"Pushed to {pushed.remote}: {pushed.url or pushed.branch}"
+        if (now := call.store.tasks.get(id)).commit == task.commit:
+            withdraw_result(call.store, task.id, "pushed")
+        call.store.tasks.update(task.id, notes=tuple(dict.fromkeys([*now.notes, note])))
     return {"id": task.id, "state": task.state} | asdict(pushed)
 
 

@@ -14,7 +14,9 @@ _SYSTEM = (
 # Everything not named is denied: the keychain and other Mach services, every Unix socket, and every other process.
 _BASE = """(version 1)
 (deny default)
-(allow process-exec process-fork sysctl-read pseudo-tty ipc-posix-sem file-read-metadata)
+(allow process-exec process-fork pseudo-tty ipc-posix-sem file-read-metadata)
+(allow sysctl-read
+  (sysctl-name-regex #"^(hw|machdep|vm|sysctl)\\.|^kern\\.(os|version|hostname|argmax|max|usrstack|boot)"))
 (allow signal process-info* (target same-sandbox))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom") (literal "/dev/zero"))
