@@ -7,6 +7,7 @@ from datetime import datetime
 from sagent.protocol import Json
 from sagent.text import counted, printable
 
+UNDER_WAY = ("queued", "working", "waiting")
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 
 
@@ -48,7 +49,7 @@ def size(task: Json) -> str:
 def verdict(task: Json) -> str:
     if task["check"]:
         return "failed" if task["check"]["exit_code"] else "passed"
-    return "unchecked" if task["commit"] else "-"
+    return "unchecked" if task["commit"] and task["state"] not in UNDER_WAY else "-"
 
 
 def next_steps(item: Json, prefix: str) -> str:

@@ -15,7 +15,7 @@ _TESTS = re.compile(
             |phpunit\.xml[^/]*|\.pre-commit-config\.yaml|\.sagent\.toml)$""",
     re.VERBOSE,
 )
-_SCRIPT = re.compile(r"(?:^|[;&|]|\b(?:sh|bash|source|python[\d.]*|node|ruby|perl) )\s*([\w./-]+)")
+_SCRIPT = re.compile(r"(?:^|[;&|]|\b(?:sh|bash|source|python[\d.]*|node|ruby|perl) )\s*(?=([\w./-]+))")
 _MOST_NAMED = 200
 
 

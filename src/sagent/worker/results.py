@@ -6,7 +6,7 @@ from sagent.records import CheckRun, State, Task
 from sagent.text import counted, listed
 
 _CHOSEN_BY = {"person": "your check", "repository": "the repository's check", "worker": "the Worker's own check"}
-_LINES_OF_OUTPUT = 12
+_LINES_OF_OUTPUT = 5
 
 
 def describe_result(task: Task, repo_name: str | None) -> str:
