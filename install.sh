@@ -50,6 +50,7 @@ install_sagent() {
         "$venv/bin/python" -m pip --version >/dev/null 2>&1 || $python -m venv "$venv" >/dev/null ||
             die "Python cannot make a virtual environment." "Install uv, or the package python3-venv, then run this again."
         (cd "$source" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt .) >&2
+        "$venv/bin/python" -m pip uninstall --quiet --yes setuptools pip >/dev/null 2>&1 # a fifth of the size
     fi
     echo "$stamp" >"$venv/stamp"
 }

@@ -108,8 +108,11 @@ class World:
         (root / "home/.gitconfig").write_text(
             "[user]\nname = Dev\nemail = dev@example.com\n[init]\ndefaultBranch = main\n"
         )
+        self.shims, self.notifications = root / "shims", root / "notifications"
+        for program in ("notify-send", "osascript"):  # never the developer's own desktop
+            self.shim(program, f'printf "%s\\n" "$@" ---- >> {self.notifications}')
         self.env = {
-            "PATH": f"{sys.base_prefix}/bin:/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin",
+            "PATH": f"{self.shims}:{sys.base_prefix}/bin:/usr/local/bin:/usr/bin:/bin:/opt/homebrew/bin",
             "HOME": str(root / "home"),
             "LANG": "C.UTF-8",
             "SAGENT_HOME": str(self.home),
@@ -127,6 +130,11 @@ class World:
         if files:
             repo.commit(files, "First")
         return repo
+
+    def shim(self, program, script):
+        self.shims.mkdir(exist_ok=True)
+        (self.shims / program).write_text(f"#!/bin/sh\n{script}\n")
+        (self.shims / program).chmod(0o755)
 
     def configure(self, text):
         self.home.mkdir(exist_ok=True)

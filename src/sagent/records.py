@@ -119,6 +119,7 @@ class Task:
     read_only: bool = False
     uncommitted: bool = False
     follows: str | None = None
+    request: str | None = None  # the message that asked for it
     check: Command | None = None
     setup: Command | None = None
 
@@ -132,6 +133,8 @@ class Task:
     restore: str | None = None  # a tree that the worktree must be put back to before anything else runs in it
 
     spent: Spent = Spent()  # since a person last gave it the go-ahead
+    tokens: int = 0  # in all
+    usd: float | None = None  # in all; None while no price is known
     resumes: int = 0
     failures: int = 0
     report: Report | None = None
@@ -172,6 +175,7 @@ class Letter:
     id: int
     kind: Literal["brief", "steer", "news"]
     text: str
+    at: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

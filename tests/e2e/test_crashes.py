@@ -89,15 +89,9 @@ def test_during_the_check_of_a_merge(world):
 
 def test_while_git_lands_the_merge(world):
     """The git that changes the checkout outlives the daemon, and the next daemon waits for it."""
-    shims, go = world.root / "shims", world.root / "go"
-    shims.mkdir()
-    (shims / "git").write_text(
-        f'#!/bin/sh\ncase "$*" in *--ff-only*) echo >> {world.root}/landings\n'
-        f"until test -e {go}; do sleep 0.02; done;; esac\n"
-        f'exec {shutil.which("git")} "$@"\n'
-    )
-    (shims / "git").chmod(0o755)
-    world.env["PATH"] = f"{shims}:{world.env['PATH']}"
+    go = world.root / "go"
+    pause = f"echo >> {world.root}/landings; until test -e {go}; do sleep 0.02; done"
+    world.shim("git", f'case "$*" in *--ff-only*) {pause};; esac\nexec {shutil.which("git")} "$@"')
     world.task("Fix add", FIX, done())
     world.repo.write({"notes.txt": "mine"})
     merging = world.spawn("tasks", "merge", "t1")

@@ -31,19 +31,16 @@ def test_a_wheel_holds_everything(world, monkeypatch):
 
 def test_the_installer_installs_once_and_hands_its_arguments_on(world):
     """uv is the outside here: it only records what it is asked, and makes a venv that prints its arguments."""
-    shims = world.root / "shims"
-    shims.mkdir()
-    (shims / "uv").write_text(
-        f'#!/bin/sh\necho "$PWD $*" >> {world.root}/asked\ntest "$1" = venv || exit 0\nfor venv; do :; done\n'
+    world.shim(
+        "uv",
+        f'echo "$PWD $*" >> {world.root}/asked\ntest "$1" = venv || exit 0\nfor venv; do :; done\n'
         f'mkdir -p "$venv/bin"; ln -s {shutil.which("true")} "$venv/bin/python"\n'
-        f'printf \'#!/bin/sh\\nprintf "%%s|" "$PWD" "$@"\' > "$venv/bin/sagent"; chmod +x "$venv/bin/sagent"\n'
+        f'printf \'#!/bin/sh\\nprintf "%%s|" "$PWD" "$@"\' > "$venv/bin/sagent"; chmod +x "$venv/bin/sagent"',
     )
-    (shims / "uv").chmod(0o755)
-    env = world.env | {"PATH": f"{shims}:{world.env['PATH']}"}
 
     for _ in range(2):
         ran = subprocess.run(
-            [ROOT / "install.sh", "send", "two words"], cwd=world.repo.path, env=env, capture_output=True
+            [ROOT / "install.sh", "send", "two words"], cwd=world.repo.path, env=world.env, capture_output=True
         )
         assert ran.stdout.decode() == f"{world.repo.path}|send|two words|"
 

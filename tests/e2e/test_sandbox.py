@@ -184,11 +184,7 @@ def test_killing_every_process_does_not_end_the_task(world):
     ],
 )
 def test_with_no_working_sandbox_a_task_is_refused(world, body, complaint):
-    shims = world.root / "shims"
-    shims.mkdir()
-    (shims / "bwrap").write_text(f"#!/bin/sh\n{body}\n")
-    (shims / "bwrap").chmod(0o755)
-    world.env["PATH"] = f"{shims}:{world.env['PATH']}"
+    world.shim("bwrap", body)
 
     assert complaint in world.refusal("tasks", "start", "Anything")
     assert (world.json("tasks"), list((world.home / "work").iterdir())) == ([], [])

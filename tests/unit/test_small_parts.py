@@ -45,7 +45,7 @@ def test_nobody_is_told_of_a_change_that_rolls_back():
             raise ZeroDivisionError
         assert told == []
 
-    assert (told, store.tasks.with_key("lost"), store.cursor()) == (["t1"], None, 1)
+    assert (told, store.tasks.with_key("lost"), store.events.cursor()) == (["t1"], None, 1)
 
 
 @pytest.mark.parametrize(

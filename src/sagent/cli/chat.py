@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from sagent.cli.shared import Repo, connect, ensure_set_up, new_app
+from sagent.cli.shared import Repo, connect, ensure_set_up, has_full_screen, new_app, open_screen
 
 app = new_app()
 
@@ -13,8 +13,11 @@ def chat(
     repo: Repo = None,
 ) -> None:
     """The conversation."""
-    from sagent.tui.plain import PlainChat
-
     client = connect(repo)
     ensure_set_up(client)
-    PlainChat(client).run()
+    if plain or not has_full_screen():
+        from sagent.tui.plain import PlainChat
+
+        PlainChat(client).run()
+    else:
+        open_screen(client, "chat")

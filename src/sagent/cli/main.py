@@ -13,7 +13,7 @@ from sagent import __version__
 from sagent.errors import SagentError, UsageError, explained
 from sagent.text import printable
 
-NOUNS = ("chat", "send", "tasks", "feed", "allow", "status", "doctor", "setup", "config", "daemon")
+NOUNS = ("chat", "send", "tasks", "feed", "allow", "status", "doctor", "setup", "demo", "config", "daemon")
 
 
 class LazyGroup(TyperGroup):

@@ -74,7 +74,7 @@ class _Guide:
         if source.startswith("$"):
             wanted = not self._asking or typer.confirm("Store the key, so that it works from any shell?", default=True)
             return self.keep_key(offer, None) if wanted else offer
-        if self._asking and (source or not offer["is_local"] or not offer["strong"]):
+        if self._asking and (source or not offer["is_local"] or offer["provider"] == "custom" or not offer["strong"]):
             hint = f"Enter keeps the one in {source}" if source else "hidden; Enter for none"
             if typed := typer.prompt(
                 f"Key for {_name(offer)} ({hint})", default="", hide_input=True, show_default=False

@@ -12,7 +12,7 @@ import typer
 from sagent.client import Client
 from sagent.errors import SagentError
 from sagent.paths import Home, checkout_around
-from sagent.protocol import MAX_MESSAGE_BYTES, check_size
+from sagent.protocol import MAX_MESSAGE_BYTES, Json, check_size
 from sagent.text import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
@@ -50,6 +50,23 @@ def message_from(words: list[str]) -> str:
 
 def at_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def has_full_screen() -> bool:
+    return at_terminal() and os.environ.get("TERM") != "dumb"
+
+
+def open_screen(client: Client, start: str, story: Json | None = None) -> None:
+    import gc
+
+    gc.disable()  # collecting while Textual is imported only delays the first paint
+    from sagent.tui.app import Sagent
+
+    gc.freeze()
+    gc.enable()
+    app = Sagent(client, start, story)
+    app.run()
+    raise typer.Exit(app.return_code or 0)
 
 
 def ensure_set_up(client: Client) -> None:

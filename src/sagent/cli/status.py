@@ -1,4 +1,10 @@
+from typing import Annotated
+
+import typer
+
 from sagent.cli.shared import AsJson, connect, new_app, show
+from sagent.client import DaemonGone
+from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.tui.lines import table
 
@@ -6,9 +12,26 @@ app = new_app()
 
 
 @app.command()
-def status(as_json: AsJson = False) -> None:
+def status(
+    short: Annotated[
+        bool, typer.Option("--short", help="One line for a prompt or a tmux bar. It starts no daemon.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Show how the daemon is, and where each setting comes from."""
-    show(connect().call("status.show"), as_json, _described)
+    try:
+        show(connect().call("status.show", start=not short), as_json, _in_short if short else _described)
+    except SagentError as error:
+        if not short:
+            raise
+        line = "off" if isinstance(error, DaemonGone) else "error: see sagent status"
+        show(None, as_json, lambda _: line)
+
+
+def _in_short(status: Json) -> str:
+    needs = [f"{status['feed']} need{'s' * (status['feed'] == 1)} you"] * bool(status["feed"])
+    busy = [f"{count} {state}" for state in ("working", "queued") if (count := status["tasks"].get(state))]
+    return ", ".join([*needs, *busy]) or "idle"
 
 
 def _described(status: Json) -> str:

@@ -1,10 +1,22 @@
 import base64
 import sys
+import textwrap
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sagent.cli.shared import AsJson, Repo, connect, ensure_set_up, message_from, new_app, show
+from sagent.cli.shared import (
+    AsJson,
+    Repo,
+    connect,
+    ensure_set_up,
+    has_full_screen,
+    message_from,
+    new_app,
+    open_screen,
+    show,
+)
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.tui import lines
@@ -17,8 +29,10 @@ Text = Annotated[list[str], typer.Argument(metavar="TEXT", help="The text; - rea
 
 @app.callback(invoke_without_command=True)
 def tasks(context: typer.Context, repo: Repo = None, as_json: AsJson = False) -> None:
-    """List the tasks of all repositories, or act on one task."""
+    """The dashboard of all repositories; a table when piped."""
     if context.invoked_subcommand is None:
+        if has_full_screen() and not (as_json or repo):
+            open_screen(connect(), "dashboard")
         list_tasks(repo, as_json)
 
 
@@ -125,6 +139,28 @@ def drop(id: Id, as_json: AsJson = False) -> None:
 def pr(id: Id, as_json: AsJson = False) -> None:
     """Push a task's branch with your own git credentials, and print the link that opens a pull request."""
     show(connect().call("tasks.pr", id=id), as_json, lines.pushed)
+
+
+@app.command()
+def replay(
+    id: Id,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as one self-contained page.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Step through a task: what people saw on the left, and what the agent did on the right."""
+    client = connect()
+    story = client.call("replay.steps", id=id)
+    if html:
+        from sagent.tui.replay_page import page
+
+        html.write_bytes(page(story).encode())
+    elif has_full_screen() and not as_json:
+        open_screen(client, "", story)
+    steps = (
+        f"{s['at'][11:19]} {s['side']}: {s['label']}\n{textwrap.indent(s['text'], '    ')}".rstrip()
+        for s in story["steps"]
+    )
+    show(story, as_json, lambda _: "" if html else "\n".join(steps))
 
 
 def _described(task: Json) -> str:

@@ -5,6 +5,9 @@ import re
 from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
+_CLOCK = r"\s*([01]?\d|2[0-3])(?:[:.]([0-5]\d))?\s*"
+QUIET_HOURS = re.compile(f"{_CLOCK}(?:-|\N{EN DASH}|to){_CLOCK}")
+
 
 def _one_of(default: str, *others: str) -> Any:
     return field(default=default, metadata={"choices": (default, *others)})
@@ -37,6 +40,12 @@ class Budget:
 
 
 @dataclass(frozen=True)
+class Notify:
+    desktop: bool = True
+    quiet_hours: str = field(default="", metadata={"pattern": QUIET_HOURS, "like": '"22:00-08:00"'})
+
+
+@dataclass(frozen=True)
 class RepoFile:
     """A repository's own `.sagent.toml`, which can grant nothing."""
 
@@ -59,10 +68,11 @@ class Config:
     workers: Workers = Workers()
     models: Models = Models()
     budget: Budget = Budget()
+    notify: Notify = Notify()
     repos: dict[str, RepoSettings] = field(default_factory=dict)
 
 
-SECTIONS: dict[str, type] = {"workers": Workers, "models": Models, "budget": Budget}
+SECTIONS: dict[str, type] = {"workers": Workers, "models": Models, "budget": Budget, "notify": Notify}
 KEYS = {f"{name}.{setting.name}": setting for name, section in SECTIONS.items() for setting in fields(section)}
 REPO_KEYS = {setting.name: setting for setting in fields(RepoSettings)}
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -72,6 +82,8 @@ def checked(setting: Field[Any], value: object) -> object:
     """The value as the program uses it. A ValueError says what it should have been."""
     if choices := setting.metadata.get("choices"):
         return _require(str(value).strip().lower(), choices.__contains__, " or ".join(f'"{c}"' for c in choices))
+    if pattern := setting.metadata.get("pattern"):
+        return _require(value, lambda v: v == "" or pattern.fullmatch(str(v)), f"like {setting.metadata['like']}")
     if setting.type is bool:
         return _require(value, lambda v: isinstance(v, bool), "true or false")
     if setting.type is int:

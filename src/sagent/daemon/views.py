@@ -3,13 +3,15 @@
 from dataclasses import asdict
 
 from sagent.protocol import Json
-from sagent.records import FeedItem, Message, Task
+from sagent.records import Event, FeedItem, Message, State, Task
 from sagent.store import Store
 from sagent.worker.results import describe_result
+from sagent.worker.services import Services
 
 
-def task_view(store: Store, task: Task, whole: bool = True) -> Json:
+def task_view(services: Services, task: Task, whole: bool = True) -> Json:
     """Lists leave out the long parts: the checks' output, and the result in words."""
+    store = services.store
     name = store.repos.name_of(task.repo) if task.repo else None
     checks = [
         {"command": c.command, "exit_code": c.exit_code, "commit": c.commit, "chosen_by": c.chosen_by}
@@ -43,12 +45,16 @@ def task_view(store: Store, task: Task, whole: bool = True) -> Json:
         "follows": task.follows,
         "files": task.files,
         "notes": task.notes,
+        "doing": services.doing.get(task.id) if task.state is State.WORKING else None,
+        "waits": store.feed.awaited_by(task.id) if task.state is State.WAITING else [],
+        "tokens": task.tokens,
+        "usd": task.usd,
         "created": task.created,
         "updated": task.updated,
     }
     if whole:
         waits = [feed_view(store, store.feed.get(id)) for id in store.feed.awaited_by(task.id)]
-        view |= {"text": describe_result(task, name), "waiting_on": waits, "spent": asdict(task.spent)}
+        view |= {"text": describe_result(task, name), "waiting_on": waits}
     return view
 
 
@@ -66,3 +72,15 @@ def message_view(message: Message) -> Json:
         "at": message.at,
         "failed": message.failed,
     } | place
+
+
+def event_view(services: Services, event: Event) -> Json:
+    """With its record as it is now, so that a client needs no second call."""
+    store = services.store
+    if event.kind == "task":
+        record = task_view(services, store.tasks.get(event.subject), whole=False)
+    elif event.kind == "feed":
+        record = feed_view(store, store.feed.get(event.subject))
+    else:
+        record = message_view(store.messages.get(event.subject))
+    return {"kind": event.kind, "number": event.number, "change": event.change, "record": record}

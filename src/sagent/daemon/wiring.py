@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from sagent.config.live import Settings
+from sagent.daemon.attention import Attention
 from sagent.llm.access import Access, Sourced
 from sagent.llm.failures import Outage
 from sagent.paths import Home
@@ -30,6 +31,7 @@ class Daemon:
         self.pool = Pool(self.services)
         self.control = Control(self.services, self.pool)
         self.router = Router(self.services, self.control)
+        self.attention = Attention(self.store, self.settings)
 
     def take_settings(self, env: Mapping[str, str]) -> None:
         """Any request may bring the key, or follow the edit, that parked work waits for."""
@@ -57,7 +59,7 @@ class Call:
     def __init__(
         self, daemon: Daemon, key: str, folder: str, env: dict[str, str], emit: Callable[[Json], None]
     ) -> None:
-        self.daemon, self.store = daemon, daemon.store
+        self.daemon, self.services, self.store = daemon, daemon.services, daemon.store
         self.key, self.folder, self.env, self.emit = key, folder, env, emit
 
     async def take_in(self, text: str) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Callable
 from pathlib import Path
 
 from sagent.agent.history import History
@@ -36,7 +35,6 @@ class Router:
         self._outage: Outage | None = None
         self._steps = 0
         self._repos_told = ""
-        self.watchers: set[Callable[[str | None], None]] = set()
         services.outages.on_retry = self.wake
 
     def receive(self, key: str, text: str, origin: Origin) -> Message:
@@ -147,8 +145,7 @@ class Router:
         return False
 
     def on_text(self, text: str | None) -> None:
-        for watcher in self.watchers:
-            watcher(text)
+        self._services.broadcast({"kind": "text", "text": text})
 
     def on_reply(self, reply: Reply) -> None:
         self._steps += 1

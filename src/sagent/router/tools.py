@@ -32,7 +32,13 @@ class RouterTools:
         message = self._request(request)
         assert message.origin
         origin = self._origin(repo, message.origin) if repo.strip() else message.origin
-        wish = Task(title=title, origin=origin, read_only=read_only, uncommitted=uncommitted and not read_only)
+        wish = Task(
+            title=title,
+            origin=origin,
+            request=message.id,
+            read_only=read_only,
+            uncommitted=uncommitted and not read_only,
+        )
         plan = await dispatch.plan(self._services, wish, message.text, brief)
 
         def apply(key: str) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sagent.records import FeedItem, Message, Task
 from sagent.store.database import Database
+from sagent.store.events import Events
 from sagent.store.feed import Feed
 from sagent.store.grants import Grants
 from sagent.store.letters import Letters
@@ -19,6 +20,7 @@ class Store(Database):
         self.messages = Messages(self, Message)
         self.tasks = Tasks(self, Task)
         self.feed = Feed(self, FeedItem)
+        self.events = Events(self)
         self.letters = Letters(self)
         self.grants = Grants(self)
         self.repos = Repos(self)

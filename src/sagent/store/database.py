@@ -79,13 +79,6 @@ class Database:
                 waiter.set_result(None)
         return None
 
-    def events_after(self, cursor: int, limit: int) -> list[Event]:
-        sql = "SELECT number, kind, subject, change, at FROM events WHERE number > ? ORDER BY number LIMIT ?"
-        return [Event(*row) for row in self.rows(sql, cursor, limit)]
-
-    def cursor(self) -> int:
-        return int(self.value("SELECT max(number) FROM events") or 0)
-
     async def until(self, subject: str, look: Callable[[], Found | None]) -> Found:
         """Wait until `look` finds something, looking again after each change to the record with that id."""
         while not (found := look()):

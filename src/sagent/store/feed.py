@@ -30,6 +30,9 @@ class Feed(Table[FeedItem]):
         items = self._select("open AND key >= ? AND key < ?", key_prefix, key_prefix + "\U0010ffff")
         return sorted(items, key=lambda item: int(item.id[1:]))
 
+    def about(self, task: str) -> list[FeedItem]:
+        return self._select("json_extract(body, '$.task') = ? ORDER BY number", task)
+
     def count_open(self) -> int:
         return int(self._db.value("SELECT count(*) FROM feed WHERE open"))
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from sagent.records import Letter
+from sagent.records import Letter, now
 from sagent.store.database import Database
 
 
@@ -12,7 +12,8 @@ class Letters:
 
     def post(self, task: str, kind: Literal["brief", "steer", "news"], text: str, key: str | None = None) -> None:
         with self._db.transaction():
-            self._db.rows("INSERT INTO letters (key, task, kind, text) VALUES (?, ?, ?, ?)", key, task, kind, text)
+            sql = "INSERT INTO letters (key, task, kind, at, text) VALUES (?, ?, ?, ?, ?)"
+            self._db.rows(sql, key, task, kind, now(), text)
             self._db.touch(task)
 
     def was_posted(self, key: str) -> bool:
@@ -23,10 +24,12 @@ class Letters:
         return bool(self._db.rows(sql, task, kind))
 
     def take(self, task: str) -> list[Letter]:
-        sql = "UPDATE letters SET read = 1 WHERE task = ? AND read = 0 RETURNING number, kind, text"
+        sql = "UPDATE letters SET read = 1 WHERE task = ? AND read = 0 RETURNING number, kind, text, at"
         return [Letter(*row) for row in sorted(self._db.rows(sql, task))]
 
     def standing(self, task: str) -> list[Letter]:
-        """The brief and every instruction read since: what a Worker must never lose."""
-        sql = "SELECT number, kind, text FROM letters WHERE task = ? AND read = 1 AND kind != 'news' ORDER BY number"
+        """The brief, and every instruction that has been read since: what a Worker must never lose."""
+        sql = (
+            "SELECT number, kind, text, at FROM letters WHERE task = ? AND read = 1 AND kind != 'news' ORDER BY number"
+        )
         return [Letter(*row) for row in self._db.rows(sql, task)]

@@ -15,7 +15,7 @@ class Messages(Table[Message]):
             if earlier := self._select("key = ?", key):
                 return earlier[0]
             message = self._insert(key, message)
-            self._db.emit("message", message.id, "arrived")
+            self._db.emit("message", message.id, "created")
             return message
 
     def mark(self, id: str, **changes: Any) -> None:

@@ -14,7 +14,7 @@ class Tasks(Table[Task]):
     def add(self, key: str, task: Task) -> Task:
         with self._db.transaction():
             task = self._insert(key, task)
-            self._announce(task)
+            self._announce(task, "created")
             return task
 
     def with_key(self, key: str) -> Task | None:
@@ -26,7 +26,7 @@ class Tasks(Table[Task]):
                 assert self.get(id).state.may_become(changes["state"]), f"{id} cannot become {changes['state']}"
             task = self._update(id, updated=now(), **changes)
             if "state" in changes:
-                self._announce(task)
+                self._announce(task, task.state)
             elif "phase" in changes:
                 self._db.emit("task", task.id, task.phase or "settled")
             return task
@@ -52,6 +52,6 @@ class Tasks(Table[Task]):
         self._db.rows("DELETE FROM unseen_tasks WHERE true")
         return tasks
 
-    def _announce(self, task: Task) -> None:
+    def _announce(self, task: Task, change: str) -> None:
         self._db.rows("INSERT OR IGNORE INTO unseen_tasks VALUES (?)", int(task.id[1:]))
-        self._db.emit("task", task.id, task.state)
+        self._db.emit("task", task.id, change)

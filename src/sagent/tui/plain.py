@@ -2,18 +2,17 @@
 
 import sys
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from sagent.client import Client, DaemonGone
+from sagent.client import Client
 from sagent.errors import SagentError
 from sagent.protocol import Json, check_size
 from sagent.text import printable
 from sagent.tui import commands, lines
+from sagent.tui.following import Follower
 
 _PROMPT = "> "
-_RECONNECT_SECONDS = 0.3
 
 
 class PlainChat:
@@ -22,22 +21,21 @@ class PlainChat:
         self._interactive = sys.stdin.isatty() and sys.stdout.isatty()
         self._screen = threading.Condition()
         self._draft: Callable[[], str] | None = None  # set while the prompt is showing
-        self._cursor: int | None = None
         self._own: set[str] = set()
         self._last_sent: tuple[str, str] | None = None
         self._newest_message = 0
         self._streamed = self._streamed_shown = ""
 
     def run(self) -> None:
-        status = self._client.call("status.show")
+        opening = self._client.call("screens.opening")
         if self._interactive:
             import readline
 
             readline.parse_and_bind("set enable-bracketed-paste on")  # a pasted text is one message
-            self._say(f"sagent {status['version']}. Ask for anything; /help lists the commands, Ctrl-D leaves.")
-        threading.Thread(target=self._follow, daemon=True).start()
-        with self._screen:
-            self._screen.wait_for(lambda: self._cursor is not None, timeout=5)
+            self._say("Ask for anything; /help lists the commands, and Ctrl-D leaves.")
+        if opening["feed"]:
+            self._say(lines.feed_list(opening["feed"], "/"))
+        Follower(self._client, opening["cursor"], self._on_event).start()
         with suppress(EOFError, KeyboardInterrupt):
             while (line := self._read()) not in ("/quit", "/exit"):
                 self._handle(line)
@@ -90,28 +88,12 @@ class PlainChat:
             with self._screen:
                 self._screen.wait_for(lambda: self._newest_message >= number, timeout=5)
 
-    def _follow(self) -> None:
-        start = True  # after a crash; a daemon that was asked to stop is left stopped
-        while True:
-            try:
-                self._client.call("chat.follow", cursor=self._cursor, start=start, on_event=self._on_event)
-            except DaemonGone:
-                start = False
-            except SagentError as error:
-                self._say(str(error))
-                return
-            time.sleep(_RECONNECT_SECONDS)
-
     def _on_event(self, event: Json) -> None:
         with self._screen:
-            if event["kind"] == "text":
-                self._stream(event["text"])
-            elif event["kind"] == "caught_up":
-                if self._cursor is None and event["feed"]:
-                    self._say(lines.feed_list(event["feed"], "/"))
-            elif self._cursor is None or event["number"] > self._cursor:
+            if event["kind"] in ("text", "connected"):
+                self._stream(event.get("text"))
+            elif "number" in event:
                 self._show(event["kind"], event["change"], event["record"])
-            self._cursor = max(self._cursor or 0, event.get("number", 0))
             self._screen.notify_all()
 
     def _show(self, kind: str, change: str, record: Json) -> None:

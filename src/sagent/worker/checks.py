@@ -10,6 +10,7 @@ from sagent.worker.endings import finish, send_back
 from sagent.worker.preparing import put_back
 from sagent.worker.run import TIMED_OUT, Run
 
+_WHOSE = {"person": "The check", "repository": "The check", "worker": "Your own check (kept until you name another)"}
 # Such a failure says more about this worktree than about the commit, so no other task may inherit it.
 _UNFIT_ENVIRONMENT = re.compile(r"\[sagent\] |No module named|Cannot find (module|package)|not found")
 
@@ -25,7 +26,8 @@ async def checks_pass(run: Run, commit: str) -> bool:
         return True
     check, failure = failed[0]
     told = "\n\n".join(
-        f"The check `{r.command}` failed on your commit (exit {r.exit_code}):\n{r.output}" for _, r in failed
+        f"{_WHOSE[r.chosen_by]} `{r.command}` failed on your commit (exit {r.exit_code}):\n{r.output}"
+        for _, r in failed
     )
     # A Worker's own check may well fail on the base: it tests the fix.
     on_base = await _run_on_base(run, check, failure) if check.chosen_by != "worker" else None
@@ -74,6 +76,7 @@ def _fails_alike(earlier: CheckRun, now: CheckRun) -> bool:
 
 async def _run_on(run: Run, check: Command, commit: str, offered: str) -> CheckRun:
     """In the worktree, with its installed dependencies. Whatever the check does to the files is undone."""
+    run.doing(f"checking{'' if commit == offered else ' the base'}: {check.command}")
     async with AsyncExitStack() as ports:
         for port in run.gate.forwarded_ports():  # in ascending order, so that two tasks never deadlock
             await ports.enter_async_context(run.services.locks[f"port {port}"])

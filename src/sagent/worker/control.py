@@ -14,7 +14,15 @@ Shell = dict[str, str]
 Act = Callable[[str], Task]  # applied with a key that makes a repeat harmless
 
 _MERGING = (Phase.MERGE, Phase.LAND)
-_AFRESH = {"spent": Spent(), "resumes": 0, "failures": 0, "warned": False, "checks": (), "obstacles": ()}
+_AFRESH = {
+    "spent": Spent(),
+    "resumes": 0,
+    "failures": 0,
+    "warned": False,
+    "workers_check": "",
+    "checks": (),
+    "obstacles": (),
+}
 _AFRESH |= dict.fromkeys(("report", "summary", "base_check"))
 
 
@@ -122,7 +130,7 @@ class Control:
                 return self._reopen(task, shell)
             stop_waiting(self._store, id, "answered")
             woken = {"state": State.QUEUED} if task.state is State.WAITING else {}
-            return self._store.tasks.update(id, spent=Spent(), **woken)
+            return self._store.tasks.update(id, spent=Spent(), obstacles=(), **woken)
 
     def _reopen(self, task: Task, shell: Shell) -> Task:
         """Back to the Worker, with its result withdrawn and a fresh allowance."""

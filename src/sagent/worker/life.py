@@ -36,6 +36,7 @@ async def live(services: Services, id: str, has_slot: bool) -> None:
                 with suppress(Parked):
                     await _attempt(run, task.phase)
     finally:
+        services.doing.pop(id, None)
         await run.workspace.close()
 
 

@@ -23,6 +23,7 @@ _MOST_TRIES = 3
 
 
 async def merge(run: Run) -> None:
+    run.doing("merging")
     name = f"merge-{fingerprint(Path(grant_scope(run.task.repo)))}.lock"
     async with run.services.locks[name], inherited_lock(run.services.home.state / name) as lock:
         for _ in range(_MOST_TRIES):

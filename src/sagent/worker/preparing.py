@@ -22,6 +22,7 @@ async def prepare(run: Run) -> None:
     if not (confined or task.unconfined):
         run.update(unconfined=True)
     if not run.has_worktree:
+        run.doing("making its worktree")
         async with run.services.starting:
             await _create(run)
     if task.repo and not task.read_only:
@@ -48,6 +49,7 @@ async def set_up(run: Run) -> None:
     setup = setup_of(task, run.settings)
     if setup is None or task.read_only or task.set_up_with == setup.command:
         return
+    run.doing(f"setting up: {setup.command}")
     run.update(restore=(await run.workspace.snapshot(run.base)).tree)
     ran = await run.to_end(setup.command, setup.folder)
     if ran.exit_code:

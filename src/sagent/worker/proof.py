@@ -26,6 +26,7 @@ async def prove(run: Run) -> None:
     if run.store.letters.has_unread(run.id, "steer"):  # it arrived as the report was being made
         run.update(phase=Phase.WORK)
         return
+    run.doing("committing")
     await prepare(run)
     try:
         await outputs.hand_over(run, task.report.files)

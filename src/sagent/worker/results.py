@@ -26,7 +26,7 @@ def describe_result(task: Task, repo_name: str | None) -> str:
     lines += task.notes
     if task.state in (State.FAILED, State.UNPROVEN, State.STOPPED):
         lines += task.obstacles
-    if task.offers_check and task.state in (State.READY, State.MERGED):
+    if task.offers_check and task.workers_check and task.state in (State.READY, State.MERGED):
         command = shlex.quote(task.workers_check)
         lines.append(f"This repository has no check. To keep this one: sagent config set --here check {command}")
     return "\n".join(filter(None, lines))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from sagent.errors import SagentError
 from sagent.records import Command, Task
-from sagent.text import storable
+from sagent.text import one_line, storable
 from sagent.worker.commands import checks_of
 from sagent.worker.gate import TaskGate
 from sagent.worker.obstacles import explain
@@ -67,6 +67,11 @@ class Run:
 
     def update(self, **changes: object) -> Task:
         return self.store.tasks.update(self.id, **changes)
+
+    def doing(self, what: str) -> None:
+        """For screens only: it is not stored."""
+        self.services.doing[self.id] = one_line(what, 200)
+        self.services.broadcast({"kind": "activity", "task": self.id})
 
     def note(self, *notes: str) -> None:
         if new := [note for note in map(storable, notes) if note not in self.task.notes]:

@@ -4,12 +4,13 @@ import asyncio
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from sagent.errors import SagentError
 from sagent.llm.access import Access
 from sagent.paths import Home, main_checkout
+from sagent.protocol import Json
 from sagent.store import Store
 from sagent.worker.outages import Outages
 from sagent.workspace.probe import probe_sandbox
@@ -27,7 +28,14 @@ class Services:
         # Making worktrees is all processor and disk, so more at once would only starve the chat.
         self.starting = asyncio.Semaphore(max(2, os.cpu_count() or 2))
         self.questions = asyncio.Semaphore(_MOST_QUESTIONS)  # read-only tasks skip the queue, but not without end
+        self.doing: dict[str, str] = {}
+        self.watchers: set[Callable[[Json], None]] = set()
         self._proven: set[str] = set()
+
+    def broadcast(self, fragment: Json) -> None:
+        """Tell the open screens something that is not worth storing."""
+        for watcher in self.watchers:
+            watcher(fragment)
 
     def require_space(self) -> None:
         self.home.data.mkdir(parents=True, exist_ok=True)

@@ -34,6 +34,7 @@ class WorkerTools:
     async def bash(self, command: str, wait: float = FOREGROUND_SECONDS) -> str:
         """Run a command in a fresh shell at the top of the worktree, with no input. Long output is cut to its head
         and tail. After `wait` seconds (default 5; raise it for tests and installs) it goes on as a background job."""
+        self._run.doing(f"$ {command}")
         with self._failing("The command cannot start"):
             return await self._jobs.start(command, max(0, min(wait, self._patience())))
 
@@ -41,6 +42,7 @@ class WorkerTools:
         """Wait (up to 10 minutes) for a background job to end, see its new output, or stop it."""
         job = self._jobs.find(id)
         if action == "wait":
+            self._run.doing(f"$ {job.command}")
             await self._jobs.wait([job], self._patience())
         elif action == "stop" and job.session.alive:
             await job.stop()
@@ -48,6 +50,7 @@ class WorkerTools:
 
     async def read(self, path: str, offset: int = 1, limit: int = _PAGE_LINES) -> str:
         """Read a text file, from line `offset`. Paths start at the top of the worktree."""
+        self._run.doing(f"reading {path}")
         with self._failing(f"{path} cannot be read"):
             page = await self._run.workspace.page(path, offset, max(1, min(limit, _PAGE_LINES)))
         if "binary" in page:
@@ -119,6 +122,7 @@ class WorkerTools:
         return Change(apply, ends_run=True)
 
     async def _store(self, path: str, content: bytes) -> None:
+        self._run.doing(f"editing {path}")
         await self._run.workspace.write(path, content)
         written = self._run.task.written
         if (name := inside_worktree(self._run, path)) and name not in written and len(written) < _MOST_TRACKED_PATHS:

@@ -2,14 +2,14 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from sagent.agent.history import History
 from sagent.agent.loop import Agent, LimitReached
 from sagent.entries import Reply
 from sagent.errors import SagentError
-from sagent.records import Letter
+from sagent.llm.prices import cost_of
+from sagent.records import Letter, Spent
 from sagent.text import clip, one_line
 from sagent.worker.briefing import describe_workspace
 from sagent.worker.jobs import Jobs
@@ -65,6 +65,7 @@ class Worker:
             raise Parked
         self._check_limits()
         self.news += await self.jobs.news()
+        self._run.doing("thinking")
 
     async def run(self, agent: Agent) -> None:
         """The time limit holds in the middle of a step too: a weak model's one reply can go on for an hour."""
@@ -103,14 +104,15 @@ class Worker:
         return self._store.letters.has_unread(self._run.id, "steer")
 
     def on_text(self, text: str | None) -> None:
-        pass
+        pass  # screens show a Worker's whole steps
 
     def on_reply(self, reply: Reply) -> None:
-        spent, seconds = self._run.task.spent, self._seconds()
+        task, used, cost = self._run.task, reply.usage.input + reply.usage.output, cost_of(reply)
+        spent = Spent(task.spent.steps + 1, task.spent.tokens + used, self._seconds())
         self._counted_until = self._clock()
         self._reminded &= not reply.calls
-        tokens = spent.tokens + reply.usage.input + reply.usage.output
-        self._run.update(spent=replace(spent, steps=spent.steps + 1, tokens=tokens, seconds=seconds), resumes=0)
+        usd = task.usd if cost is None else (task.usd or 0) + cost
+        self._run.update(spent=spent, tokens=task.tokens + used, usd=usd, resumes=0)
 
     def window_tokens(self) -> int:
         return self._run.services.settings.config.models.context_tokens * 4 // 5  # the rest is for the reply

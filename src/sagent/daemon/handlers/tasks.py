@@ -37,8 +37,8 @@ async def start(
         uncommitted=uncommitted and not read_only,
         check=Command(check.strip(), "person") if check and check.strip() else None,
     )
-    plan = await dispatch.plan(call.daemon.services, wish, text)
-    return task_view(call.store, call.daemon.control.start(plan, call.key))
+    plan = await dispatch.plan(call.services, wish, text)
+    return task_view(call.services, call.daemon.control.start(plan, call.key))
 
 
 async def every(call: Call, here: bool = False) -> list[Json]:
@@ -47,7 +47,7 @@ async def every(call: Call, here: bool = False) -> list[Json]:
     last = 0
     while page := call.store.tasks.after(last, _PAGE):
         views += [
-            task_view(call.store, task, whole=False) for task in page if not here or grant_scope(task.repo) == scope
+            task_view(call.services, task, whole=False) for task in page if not here or grant_scope(task.repo) == scope
         ]
         last = int(page[-1].id[1:])
         await asyncio.sleep(0)
@@ -55,7 +55,7 @@ async def every(call: Call, here: bool = False) -> list[Json]:
 
 
 async def show(call: Call, id: str) -> Json:
-    return task_view(call.store, call.store.tasks.get(id))
+    return task_view(call.services, call.store.tasks.get(id))
 
 
 async def wait(call: Call, id: str, timeout: float | None = None) -> Json:
@@ -67,10 +67,10 @@ async def wait(call: Call, id: str, timeout: float | None = None) -> Json:
     return await show(call, id)
 
 
-async def log(call: Call, id: str) -> list[Json]:
+async def log(call: Call, id: str, after: int = 0) -> list[Json]:
     transcript = call.store.transcript(call.store.tasks.get(id).id)
     entries: list[Json] = []
-    while page := transcript.after(len(entries), _PAGE):
+    while page := transcript.after(after + len(entries), _PAGE):
         for at, entry in page:
             shown = {name: value for name, value in asdict(entry).items() if name != "opaque"}
             calls = [{name: made[name] for name in ("id", "name", "arguments")} for made in shown.get("calls", ())]
@@ -91,11 +91,11 @@ async def diff(call: Call, id: str) -> Json:
 async def tell(call: Call, id: str, text: str) -> Json:
     await call.take_in(text)
     act = await call.daemon.control.telling(id, text, capture_shell(call.env))
-    return task_view(call.store, act(call.key))
+    return task_view(call.services, act(call.key))
 
 
 async def resume(call: Call, id: str) -> Json:
-    return task_view(call.store, call.daemon.control.resume(id, capture_shell(call.env)))
+    return task_view(call.services, call.daemon.control.resume(id, capture_shell(call.env)))
 
 
 async def stop(call: Call, id: str) -> Json:

@@ -8,6 +8,14 @@ CREATE TABLE events (
     at      TEXT NOT NULL
 );
 
+CREATE INDEX events_by_subject ON events (subject);
+-- What the chat shows: each message, and each task where it began.
+CREATE INDEX conversation ON events (number) WHERE change = 'created';
+
+-- The number of the last event that the person had on a screen in front of them.
+CREATE TABLE seen (number INTEGER NOT NULL);
+INSERT INTO seen VALUES (0);
+
 CREATE TABLE messages (
     number INTEGER PRIMARY KEY,
     key    TEXT NOT NULL UNIQUE,
@@ -37,6 +45,7 @@ CREATE TABLE letters (
     task   TEXT NOT NULL,
     kind   TEXT NOT NULL,
     read   INTEGER NOT NULL DEFAULT 0,
+    at     TEXT NOT NULL,
     text   TEXT NOT NULL
 );
 CREATE INDEX letters_by_task ON letters (task, read);
@@ -58,6 +67,7 @@ CREATE TABLE feed (
     open   INTEGER AS (json_extract(body, '$.answer') IS NULL) STORED
 );
 CREATE UNIQUE INDEX open_feed ON feed (key) WHERE open;
+CREATE INDEX feed_by_task ON feed (json_extract(body, '$.task'));
 
 -- Which task cannot go on until which feed item is answered.
 CREATE TABLE waits (

@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sagent.cli.shared import at_terminal, new_app
+from sagent.errors import SagentError
+
+app = new_app()
+
+
+@app.command()
+def demo(
+    picture: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Play it unattended, and save a picture (SVG).")
+    ] = None,
+) -> None:
+    """A one-minute tour that needs no key: all is real but the model, in a throw-away folder."""
+    if not (picture or at_terminal()):
+        raise SagentError("The tour needs a terminal.", "Run it in one, or give --picture FILE.")
+    import asyncio
+
+    from sagent.demo import tour
+
+    with tour.sample_shop(0) if picture else tour.sample_shop() as client:
+        if picture:
+            picture.write_text(asyncio.run(tour.picture(client)))
+        else:
+            tour.Tour(client).run()

@@ -1,0 +1,71 @@
+"""What a screen needs to open, and then to keep up."""
+
+import asyncio
+
+from sagent.daemon.views import event_view, feed_view, task_view
+from sagent.daemon.wiring import Call
+from sagent.protocol import Json
+from sagent.records import Event, State
+
+_PAGE = 100
+_CONVERSATION_PAGE = 20
+
+
+async def opening(call: Call) -> Json:
+    """All that the first paint shows, as of one cursor."""
+    store, cursor, seen = call.store, call.store.events.cursor(), call.store.events.seen()
+    feed = store.feed.all_open()
+    tasks = store.tasks.in_state(*(state for state in State if state.under_way), limit=_PAGE)
+    tasks += [store.tasks.get(item.task) for item in feed[-_PAGE:] if item.task]
+    return {
+        "cursor": cursor,
+        "seen": seen,
+        "since": store.events.endings_after(seen),
+        "feed": [feed_view(store, item) for item in feed],
+        "tasks": [task_view(call.services, task, whole=False) for task in tasks],
+        "conversation": await conversation(call, cursor + 1),
+        "model": call.daemon.access.model("worker").value,
+        "repo": store.repos.name_of(repo) if (repo := call.origin().repo) else None,
+    }
+
+
+async def conversation(call: Call, before: int) -> list[Json]:
+    return [event_view(call.services, e) for e in call.store.events.conversation_before(before, _CONVERSATION_PAGE)]
+
+
+async def follow(call: Call, cursor: int, screen: str = "") -> None:
+    """Every event after the cursor; and, unnumbered, the Router's text as it streams and what Workers are doing."""
+    store, services = call.store, call.services
+
+    def tell(event: Event) -> None:
+        call.emit(event_view(services, event))
+
+    def pass_on(fragment: Json) -> None:
+        if fragment["kind"] == "activity":
+            fragment = {
+                "kind": "task",
+                "change": "activity",
+                "record": task_view(services, store.tasks.get(fragment["task"]), False),
+            }
+        call.emit(fragment)
+
+    while missed := store.events.after(cursor, _PAGE):
+        for event in missed:
+            tell(event)
+        cursor = missed[-1].number
+        await asyncio.sleep(0)
+    call.emit({"kind": "connected"})
+    for task in services.doing:
+        pass_on({"kind": "activity", "task": task})
+    store.listeners.append(tell)
+    services.watchers.add(pass_on)
+    try:
+        await asyncio.Event().wait()
+    finally:
+        store.listeners.remove(tell)
+        services.watchers.discard(pass_on)
+        call.daemon.attention.set_focus(screen, False)
+
+
+async def focus(call: Call, screen: str, focused: bool) -> None:
+    call.daemon.attention.set_focus(screen, focused)

@@ -1,0 +1,208 @@
+"""The dashboard. From the top it answers: what needs me, is all well, what happened to this task."""
+
+from typing import ClassVar
+
+from rich.style import Style
+from rich.text import Text
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, Vertical
+from textual.widgets import Input
+
+from sagent.protocol import Json
+from sagent.tui import looks
+from sagent.tui.base import LiveScreen
+from sagent.tui.detail_pane import TABS, DetailPane
+from sagent.tui.moves import moves_for
+from sagent.tui.widgets import Line, Rows
+
+_AGEING_SECONDS = 20
+
+
+class Dashboard(LiveScreen):
+    AUTO_FOCUS = ""
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (170, "wide")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(str(number), f"tab('{tab}')") for number, tab in enumerate(TABS, start=1)),
+        Binding("slash", "filter"),
+        Binding("escape", "back"),
+        Binding("c", "app.chat"),
+        Binding("question_mark", "app.help"),
+        Binding("q", "app.quit"),
+    ]
+
+    def compose(self) -> ComposeResult:
+        board = self.host.board
+        self.feed = Rows(
+            lambda item, width: looks.feed_row(item, board.tasks.get(item["task"]), width),
+            "Nothing needs you.",
+            id="feed",
+        )
+        self.list = Rows(looks.task_row, id="tasks")
+        self.detail, self.filter = DetailPane(self.host), Input(placeholder="Filter by any words", compact=True)
+        self._source, self._came_from_chat = self.list, False
+        yield Line(id="banner")
+        yield Line(id="status")
+        with Container(id="panes"):
+            with Vertical(id="lists"):
+                yield Line(id="feed-title", classes="title")
+                yield self.feed
+                yield Line(id="tasks-title", classes="title")
+                yield self.list
+                yield self.filter
+            with Vertical(id="detail"):
+                yield Line(id="detail-title", classes="title")
+                yield self.detail
+        yield Line(id="keys")
+
+    def on_mount(self) -> None:
+        self.filter.display, self.filter.cursor_blink = False, False
+        self.set_interval(_AGEING_SECONDS, self.list.refresh)
+        self._fill()
+        (self.feed if self.feed.items else self.list).focus()
+
+    def on_screen_resume(self) -> None:
+        self._fill()
+        self._select()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._fill)
+
+    @property
+    def subject(self) -> str:
+        return str(self._source.current["id"]) if self._source.current else ""
+
+    def take(self, events: list[Json]) -> None:
+        if self.is_current:
+            self._fill()
+            task, _ = self.host.board.subject(self.subject)
+            touched = {event["record"]["id"] if "record" in event else event["kind"] for event in events}
+            if self.subject != self.detail.subject or touched & {self.subject, task and task["id"], "connected"}:
+                self._select()
+
+    def open(self, task: str, from_chat: bool) -> None:
+        """Show a task's diff on the whole screen."""
+        self._came_from_chat = from_chat
+        if self.host.board.subject(self.subject)[0] is not self.host.board.tasks[task]:
+            self.filter.value, self._source = "", self.list
+            self._fill()
+            self.list.go_to(next(row for row, listed in enumerate(self.list.items) if listed["id"] == task))
+        self.detail.point_at(self.subject, "diff")
+        self._zoom()
+
+    async def on_key(self, event: events.Key) -> None:
+        moves = moves_for(*self.host.board.subject(self.subject))
+        if self.focused is not self.filter and any(move.key == event.character for move in moves):
+            event.stop()
+            await self.run_action(f"app.move('{self.subject}', '{event.character}')")
+
+    def on_descendant_focus(self) -> None:
+        if self.focused in (self.feed, self.list):
+            self._source = self.feed if self.focused is self.feed else self.list
+        self._select()
+
+    @on(Rows.Moved)
+    def _on_moved(self) -> None:
+        if self.subject != self.detail.subject:
+            self._select()
+
+    @on(Rows.Chosen)
+    def _zoom(self) -> None:
+        self.add_class("zoomed")
+        self.detail.focus()
+
+    @on(Rows.Passed)
+    def _on_passed(self, event: Rows.Passed) -> None:
+        """The feed and the tasks are walked as one list."""
+        if self.focused is (self.feed if event.downward else self.list):
+            (self.list if event.downward else self.feed).focus()
+
+    @on(Input.Changed)
+    def _on_filter(self) -> None:
+        self._fill()
+        self.list.go_to(0)
+
+    @on(Input.Submitted)
+    def _on_filtered(self) -> None:
+        self.list.focus()
+
+    def action_filter(self) -> None:
+        self.remove_class("zoomed")
+        self._source, self.filter.display = self.list, True
+        self.filter.focus()
+
+    def action_tab(self, tab: str) -> None:
+        self.detail.point_at(self.subject, tab)
+        self._frame()
+
+    def action_back(self) -> None:
+        is_inner = self.has_class("zoomed") or self.filter.display or self.focused is self.detail
+        if self.filter.display and not self.has_class("zoomed"):
+            self.filter.value, self.filter.display = "", False
+        self.remove_class("zoomed")
+        self._source.focus()
+        if self._came_from_chat or not is_inner:
+            self._came_from_chat = False
+            self.app.call_later(self.app.run_action, "chat")
+
+    def _select(self) -> None:
+        self.detail.point_at(self.subject)
+        self._frame()
+
+    def _fill(self) -> None:
+        """The cursor stays with its row, wherever that has moved, so that a key never acts on another task."""
+        board = self.host.board
+        for rows, items in ((self.feed, board.needs()), (self.list, board.ordered(self.filter.value))):
+            kept = rows.current and next(
+                (row for row, item in enumerate(items) if item["id"] == rows.current["id"]), None
+            )
+            has_moved = kept is not None and kept != rows.cursor
+            rows.fill(items, kept)
+            if has_moved:
+                self.call_after_refresh(rows.action_step, 0)
+        self.list.empty = "No task matches." if self.filter.value else "No tasks yet. Press c, and ask for something."
+        height, is_wide = self.app.size.height, self.has_class("wide")
+        self.feed.styles.height = feed_height = max(1, min(len(self.feed.items), height // 6))
+        self.list.styles.height = (
+            "1fr" if is_wide else max(3, min(len(board.tasks) + 1, height * 2 // 3 - feed_height - 4))
+        )
+        self.feed.can_focus = bool(self.feed.items)
+        if not self.feed.items and self._source is self.feed:
+            self._source = self.list
+            self.remove_class("zoomed")
+            self.list.focus()
+        self._frame()
+
+    def _frame(self) -> None:
+        for rows in (self.feed, self.list):
+            rows.set_class(rows is self._source, "source")
+        board, banner = self.host.board, self.query_one("#banner", Line)
+        banner.display = bool(self.host.banner())
+        banner.show(Text(self.host.banner()))
+        spent = sum(task["usd"] or 0 for task in board.tasks.values())
+        asides = " · ".join(
+            filter(None, [self.host.opening["model"], f"Workers have cost ${spent:.2f}" if spent else ""])
+        )
+        self.query_one("#status", Line).show(
+            Text.assemble(("sagent  ", "bold"), looks.health(board), looks.plain(f"  {asides}", "dim"))
+        )
+        self.query_one("#feed-title", Line).show(
+            Text(" needs you" + f" ({len(self.feed.items)})" * bool(self.feed.items), "dim")
+        )
+        self.query_one("#tasks-title", Line).show(looks.task_row(None, self.list.line_width))
+        task, item = board.subject(self.subject)
+        title = Text(f" {task['id'] if task else '':<4}", "bold")
+        for number, tab in enumerate(TABS, start=1):
+            look = Style.parse("reverse" if tab == self.detail.tab else "dim not bold")
+            title.append(f" {number} {tab} ", look + Style(meta={"action": f"screen.tab('{tab}')"}))
+        self.query_one("#detail-title", Line).show(title)
+        back = (
+            ("esc", "back", "screen.back")
+            if self.has_class("zoomed") or self.filter.display
+            else ("c", "chat", "app.chat")
+        )
+        keys, ending = looks.move_hints(self.subject, moves_for(task, item)), [back, ("?", "help", "app.help")]
+        while keys and looks.hints([*keys, *ending]).cell_len > self.size.width - 2:
+            keys.pop()
+        self.query_one("#keys", Line).show(looks.hints([*keys, *ending]))

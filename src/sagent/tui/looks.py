@@ -1,0 +1,149 @@
+"""Turning records into styled text. Outside text only ever enters a `Text` as literal characters.
+
+Colours go by the terminal's names, which `palette` gives values for the light and the dark theme.
+"""
+
+from collections.abc import Sequence
+
+from rich.color import parse_rgb_hex
+from rich.style import Style
+from rich.terminal_theme import TerminalTheme
+from rich.text import Text
+
+from sagent.protocol import Json
+from sagent.text import one_line, printable
+from sagent.tui import lines
+from sagent.tui.board import Board
+from sagent.tui.moves import Move
+
+_STATES = {
+    "queued": ("·", "dim"),
+    "working": ("●", "blue"),
+    "waiting": ("?", "yellow"),
+    "ready": ("✓", "green"),
+    "unproven": ("!", "yellow"),
+    "failed": ("✗", "red"),
+    "stopped": ("■", "dim"),
+    "merged": ("✓", "dim"),
+    "done": ("✓", "dim"),
+    "dropped": ("-", "dim"),
+}
+_VERDICTS = {"passed": "green", "failed": "red", "unchecked": "yellow"}
+_KINDS = {"question": "? asks", "approval": "? allow", "notice": "! notice"}
+_LEADS = {
+    "Passed": "green",
+    "Failed": "red",
+    "Tests or their": "yellow",
+    "This work is unchecked": "yellow",
+    "    ": "dim",
+}
+
+
+def palette(dark: bool) -> TerminalTheme:
+    # Black, red, green, yellow, blue, magenta, cyan and white, each readable on its background.
+    on_dark, on_light = (
+        "484f58 ff7b72 56d364 e3b341 79b8ff d2a8ff 56d4dd e0e0e0",
+        "24292f c4202c 116329 8a5a00 0550ae 7a3ec8 0a6770 6e7781",
+    )
+    colours = [parse_rgb_hex(colour) for colour in (on_dark if dark else on_light).split()]
+    night, day = (18, 18, 18), (224, 224, 224)
+    return TerminalTheme(night if dark else day, day if dark else night, [*colours], [*colours])
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text).expandtabs(4), style)
+
+
+def cell(text: Text | str, width: int, style: str = "") -> Text:
+    fitted = plain(one_line(text, width * 2), style) if isinstance(text, str) else text.copy()
+    fitted.truncate(width, overflow="ellipsis", pad=True)
+    return fitted
+
+
+def state(name: str) -> Text:
+    mark, style = _STATES[name]
+    return Text(f"{mark} {name}", style)
+
+
+def cost(task: Json) -> str:
+    if task["usd"] is not None:
+        return f"${task['usd']:.2f}"
+    tokens = task["tokens"]
+    return f"{tokens / 1e6:.1f}M tok" if tokens >= 1e6 else f"{tokens / 1000:.0f}k tok" if tokens >= 500 else "-"
+
+
+def doing(task: Json) -> str:
+    return f"waits on {', '.join(task['waits'])}" if task["waits"] else task["doing"] or ""
+
+
+def task_row(task: Json | None, width: int) -> Text:
+    """With no task, the heading. A narrow screen gives up the columns that matter least."""
+    fixed = {"id": 4, "state": 10, "repo": 12 if width >= 100 else 8, "age": 3, "lines": 9, "check": 9, "cost": 8}
+    if width < 100:
+        fixed |= {"lines": 0, "check": 0, "cost": 0, "evidence": 16}
+    free = max(width - sum(size + 1 for size in fixed.values() if size) - 1, 8)
+    widths = fixed | ({"title": free * 3 // 5, "doing": free - free * 3 // 5 - 1} if width >= 100 else {"title": free})
+    order = ("id", "state", "title", "repo", "doing", "age", "lines", "check", "evidence", "cost")
+    if task is None:
+        values: dict[str, Text | str] = {name: name.replace("evidence", "now") for name in order}
+    else:
+        verdict = Text(lines.verdict(task), _VERDICTS.get(lines.verdict(task), "dim"))
+        result = Text.assemble(verdict, " ", (lines.size(task), "dim")) if task["commit"] else ""
+        values = {
+            "id": task["id"],
+            "state": state(task["state"]),
+            "title": plain(task["title"], "dim" if _STATES[task["state"]][1] == "dim" else ""),
+            "repo": task["repo_name"] or "-",
+            "doing": doing(task),
+            "age": lines.age(task["created"]),
+            "lines": lines.size(task),
+            "check": verdict,
+            "evidence": doing(task) or result,
+            "cost": cost(task),
+        }
+    return Text(" ").join([Text(), *(cell(values[name], widths[name], "dim") for name in order if widths.get(name))])
+
+
+def feed_row(item: Json, task: Json | None, width: int) -> Text:
+    if item["kind"] == "result" and task:
+        label, verdict = state(task["state"]), lines.verdict(task)
+        what = Text.assemble(plain(task["title"]), ("  " + one_line(printable(task["summary"] or ""), 200), "dim"))
+        what = Text.assemble((f"{verdict}  ", "yellow"), what) if verdict == "unchecked" else what
+    else:
+        label, what = Text(_KINDS.get(item["kind"], "result"), "yellow"), plain(one_line(item["text"], 300))
+    return Text(" ").join([Text(), cell(item["task"] or "", 4, "dim"), cell(label, 10), cell(what, max(width - 18, 1))])
+
+
+def result_lines(task: Json, text: str) -> list[Text]:
+    """A result, less its heading. Only the daemon's own lines are coloured, so a summary cannot pass for evidence."""
+    own_words = f"{task['summary']}\n" if task["summary"] else ""
+    body = text.partition("\n")[2] + "\n"
+    said, evidence = (own_words, body[len(own_words) :]) if body.startswith(own_words) else ("", body)
+    styles = (
+        next((style for lead, style in _LEADS.items() if line.startswith(lead)), "") for line in evidence.splitlines()
+    )
+    return [*map(plain, said.splitlines()), *map(plain, evidence.splitlines(), styles)]
+
+
+def hints(pairs: Sequence[tuple[str, str, str]]) -> Text:
+    """Keys with their labels, each of which can be clicked for its action."""
+    parts = [
+        Text.assemble((key, "bold cyan"), f"\N{NO-BREAK SPACE}{label}".replace(" ", "\N{NO-BREAK SPACE}"))
+        for key, label, _ in pairs
+    ]
+    for part, (*_, action) in zip(parts, pairs, strict=True):
+        part.stylize(Style(meta={"action": action}))
+    return Text("  ").join(parts)
+
+
+def move_hints(subject: str, moves: Sequence[Move]) -> list[tuple[str, str, str]]:
+    return [(move.key, move.label, f"app.move('{subject}', '{move.key}')") for move in moves]
+
+
+def health(board: Board) -> Text:
+    if board.trouble:
+        return plain(f"✗ {board.trouble} Waiting for it.", "bold red")
+    counts = board.counts()
+    parts = [Text(f"{len(board.feed)} need{'s' * (len(board.feed) == 1)} you", "bold yellow")] if board.feed else []
+    parts += [Text(f"{counts[name]} {name}", _STATES[name][1]) for name in ("working", "queued") if counts[name]]
+    return Text.assemble((" · ", "dim")).join(parts) if parts else Text("all is quiet", "dim")

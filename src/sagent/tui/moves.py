@@ -1,0 +1,50 @@
+"""What one key can do to a task or a feed item. Cards, the dashboard and the palette all offer these."""
+
+from dataclasses import dataclass, field
+
+from sagent.protocol import Json
+from sagent.tui.lines import UNDER_WAY
+
+
+@dataclass(frozen=True)
+class Move:
+    key: str
+    label: str
+    id: str
+    method: str = ""  # none: the screens do it themselves
+    params: Json = field(default_factory=dict)
+    takes_text: bool = False
+
+
+def moves_for(task: Json | None, item: Json | None) -> list[Move]:
+    return [*(_answers(item, task) if item else ()), *(_on_task(task, item) if task else ())]
+
+
+def _answers(item: Json, task: Json | None) -> list[Move]:
+    id = item["id"]
+    if item["kind"] == "approval":
+        always = Move("A", "always", id, "feed.approve", {"always": True})
+        return [Move("y", "allow here", id, "feed.approve"), always, Move("n", "refuse", id, "feed.deny")]
+    if item["kind"] == "question":
+        answer = Move("t", "answer", id, "feed.answer", takes_text=True)
+        return [answer, Move("y", "yes", id, "feed.approve"), Move("n", "no", id, "feed.deny")]
+    # A result with changes is merged or dropped, never waved away.
+    has_changes = item["kind"] == "result" and (task is None or task["commit"])
+    return [] if has_changes else [Move("y", "dismiss", id, "feed.approve")]
+
+
+def _on_task(task: Json, item: Json | None) -> list[Move]:
+    id, state = task["id"], task["state"]
+    unfinished, asking = state in ("unproven", "failed", "stopped"), item and item["kind"] == "question"
+    possible = [
+        (state == "ready", Move("m", "merge", id, "tasks.merge")),
+        (task["commit"], Move("d", "diff", id)),
+        (state != "dropped" and not asking, Move("t", "tell", id, "tasks.tell", takes_text=True)),
+        (unfinished, Move("r", "resume", id, "tasks.resume")),
+        (unfinished and task["commit"], Move("M", "merge anyway", id, "tasks.merge", {"anyway": True})),
+        (state in UNDER_WAY, Move("s", "stop", id, "tasks.stop")),
+        (state not in ("merged", "dropped", "done"), Move("X", "drop", id, "tasks.drop")),
+        (task["files"] or task["worktree"], Move("e", "editor", id)),
+        (True, Move("p", "replay", id)),
+    ]
+    return [move for applies, move in possible if applies]
