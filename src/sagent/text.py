@@ -27,8 +27,8 @@ def without_escapes(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Text that cannot control a terminal."""
-    return _UNPRINTABLE.sub("\ufffd", without_escapes(text).replace("\r\n", "\n"))
+    """Text that cannot control a terminal. Nothing is dropped: a sequence could hide code in a diff."""
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def clip(text: str, limit: int) -> str:

@@ -53,7 +53,7 @@ def test_a_blocked_database_is_explained_then_forwarded_and_checks_take_turns(wo
 
     world.task("Fix add", FIX, bash(check), blocked, done())
 
-    advice = f"`sagent allow localhost:{port}` forwards it"
+    advice = f"`sagent allow localhost:{port}`, which forwards it"
     assert (advice in world.results_of("t1")[1], advice in world.feed()[0]["text"]) == (True, True)
 
     world.run("allow", f"localhost:{port}")

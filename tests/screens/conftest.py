@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from textual import events
 
 from sagent.client import Client
 from sagent.tui.app import Sagent
@@ -39,7 +40,7 @@ class Viewer:
     def steady_text(self):
         """Without what differs from run to run: commits, times and token counts."""
         text = re.sub(r"\b[0-9a-f]{8}(?:[0-9a-f]{2})?\b", lambda found: "#" * len(found[0]), self.text)
-        return re.sub(r"\d\d:\d\d:\d\d", "12:00:00", re.sub(r"\dk tok", "#k tok", text))
+        return re.sub(r"\d\d:\d\d:\d\d", "12:00:00", re.sub(r" \dk\b", " #k", text))
 
     async def until(self, holds, seconds=40):
         deadline = time.monotonic() + seconds
@@ -52,6 +53,11 @@ class Viewer:
 
     async def type(self, text):
         await self.press(*text)
+
+    def burst(self, text):
+        """Keys that arrive together, as over a slow link."""
+        for character in text:
+            self.app.post_message(events.Key("space" if character == " " else character, character))
 
     async def enter(self, text):
         await self.type(text)

@@ -89,3 +89,14 @@ def test_a_cost_is_known_only_for_a_providers_own_models():
     ]
 
     assert cost == [pytest.approx(0.2 + 0.01 + 0.01), None]
+
+
+async def test_a_screen_that_is_left_alone_counts_as_unwatched(world, screen, monkeypatch):
+    monkeypatch.setattr("sagent.tui.app.UNTOUCHED_SECONDS", 0.2)
+    async with screen() as chat:
+        await chat.until(lambda: not chat.app._is_watched and chat.app._is_listed)
+        await chat.pilot.pause(0.1)
+
+        world.task("Fix add", FIX, done())
+
+        assert "t1 ready: Fix add" in poll(lambda: told(world))[0]

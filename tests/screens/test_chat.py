@@ -1,10 +1,11 @@
+import pytest
 from harness import ADDS, FIX, FIXED, Hold, done
 from textual import events
 
 from sagent.scripted.script import Answer, call
 from sagent.tui.conversation import Card
 
-NASTY = '[/b] [bold] ["a"] [@click=app.quit]x[/] <T> &#8238; \x1b[2J\x1b]0;x\x07 [unclosed'
+NASTY = '[/b] [bold] ["a"] [@click=app.quit]x[/] <T> &#8238; \x1b[2J\x1b]0;x\x07 <http://x/%1B%5B2J> [unclosed'
 
 
 async def test_asking_answering_and_merging_on_cards(world, screen):
@@ -79,7 +80,7 @@ async def test_outside_text_stays_text_on_every_screen(world, screen):
             (["m"], "edits to [red]a"),
             (["ctrl+t"], "[@click=app.quit]"),
             (["2"], "write [red]a"),
-            (["3"], "[unclosed"),
+            (["3"], "]0;x"),
             (["t"], "Tell t1"),
             (["escape", "p", "end"], "what people saw"),
         ]:
@@ -141,3 +142,43 @@ async def test_opening_shows_what_happened_since_and_earlier_pages_load(world, s
         await chat.until(lambda: len(chat.app.screen.query("Said")) == 62)
         await chat.pilot.pause()
         assert "message 0" in chat.text  # it follows new output only from the bottom
+
+
+async def test_typing_on_a_card_is_typing_and_never_a_move(world, screen):
+    world.task("Fix add", FIX, done())
+    async with screen() as chat:
+        await chat.press("tab")
+        await chat.sees("X drop")
+
+        chat.burst("hm ok")
+
+        await chat.until(lambda: chat.app.screen.composer.text == "hm ok")
+    assert world.show("t1")["state"] == "ready"
+
+
+@pytest.mark.parametrize("start", ["chat", "dashboard"])
+async def test_keys_typed_ahead_of_a_dialog_go_into_it_and_a_cancelled_draft_is_kept(world, screen, start):
+    world.task("Choose", call("ask", question="Red?"), lambda request: done(request.news.split("\n")[-1]))
+    async with screen(start) as view:
+        for typed, draft in (("tno X", "no X"), ("tyz", "no Xyz")):
+            await view.press(*["tab"] * (start == "chat"))
+            await view.sees("X drop")
+            view.burst(typed)
+            await view.sees(draft, "Answer t1")
+            await view.press("escape" if draft == "no X" else "enter")
+            await view.until(lambda: "Answer t1" not in view.text)
+
+        await view.until(lambda: world.show("t1")["summary"] == "no Xyz")
+
+
+async def test_a_chat_that_is_opened_late_has_missed_nothing(world, screen):
+    async with screen("dashboard") as view:
+        world.run("send", "meanwhile")
+        world.task("Fix add", FIX, done())
+        await view.sees("✓ ready")
+
+        await view.press("ctrl+t")
+        await view.enter("/copy")
+
+        await view.sees("meanwhile", "Hello.", "t1 Fix add")
+        await view.until(lambda: view.app.clipboard == "Hello.")

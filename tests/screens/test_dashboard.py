@@ -3,6 +3,7 @@ from html.parser import HTMLParser
 import pytest
 from harness import BUGGY, FIX, FIXED, Hold, bash, done, write
 
+from sagent.errors import SagentError
 from sagent.scripted.script import Answer, call
 
 
@@ -118,3 +119,21 @@ def test_a_replays_page_is_self_contained_and_its_text_stays_text(world):
 
     assert not {"script", "img", "link", "src", "href"} & set(tags)
     assert sum(attack in text for text in words) >= 6
+
+
+async def test_a_key_meant_for_a_row_that_has_gone_does_not_hit_the_next(world, screen, monkeypatch):
+    monkeypatch.setattr("sagent.tui.dashboard._SETTLING_SECONDS", 60)
+    for name in "ab":
+        world.task(f"Add {name}", write(name, name), done())
+    async with screen("dashboard") as board:
+        await board.press("d")
+        await board.sees("esc back")
+        world.run("tasks", "merge", "t1")
+        await board.sees("✓ merged")
+
+        await board.press("m", "d")
+
+        await board.sees("▾ b")
+    assert world.show("t2")["state"] == "ready"
+    with pytest.raises(SagentError, match="newer commit"):
+        world.ask("tasks.merge", id="t2", commit="0" * 40)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from sagent.cli.shared import at_terminal, new_app
+from sagent.cli.shared import has_full_screen, new_app
 from sagent.errors import SagentError
 
 app = new_app()
@@ -16,7 +16,7 @@ def demo(
     ] = None,
 ) -> None:
     """A one-minute tour that needs no key: all is real but the model, in a throw-away folder."""
-    if not (picture or at_terminal()):
+    if not (picture or has_full_screen()):
         raise SagentError("The tour needs a terminal.", "Run it in one, or give --picture FILE.")
     import asyncio
 
@@ -26,4 +26,5 @@ def demo(
         if picture:
             picture.write_text(asyncio.run(tour.picture(client)))
         else:
-            tour.Tour(client).run()
+            (screen := tour.Tour(client)).run()
+            raise typer.Exit(screen.return_code or 0)

@@ -4,7 +4,8 @@ import asyncio
 import html
 import logging
 import sys
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from sagent.config.live import Settings
@@ -25,19 +26,29 @@ _APPLESCRIPT = ("on run words", "display notification (item 2 of words) with tit
 class Attention:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
-        self._focused: set[str] = set()
+        self._screens: dict[str, bool] = {}  # whether each has the focus
         self._untold: list[str] = []
         self._telling: asyncio.Task[None] | None = None
         store.listeners.append(self._on_event)
 
+    @contextmanager
+    def screen(self, name: str) -> Iterator[None]:
+        self._screens[name] = False
+        try:
+            yield
+        finally:
+            self.set_focus(name, False)
+            self._screens.pop(name, None)
+
     def set_focus(self, screen: str, focused: bool) -> None:
-        if focused or screen in self._focused:
-            self._store.events.mark_seen()
-            self._untold.clear()
-        (self._focused.add if focused else self._focused.discard)(screen)
+        if screen in self._screens:  # word from one that has closed must not silence the rest of the day
+            if focused or self._screens[screen]:
+                self._store.events.mark_seen()
+                self._untold.clear()
+            self._screens[screen] = focused
 
     def _on_event(self, event: Event) -> None:
-        if (event.kind, event.change) == ("feed", "opened") and not self._focused:
+        if (event.kind, event.change) == ("feed", "opened") and not any(self._screens.values()):
             self._untold.append(event.subject)
             if self._telling is None or self._telling.done():
                 self._telling = asyncio.create_task(self._tell())
@@ -47,7 +58,7 @@ class Attention:
         await asyncio.sleep(GATHERING_SECONDS)
         while self._untold:
             wanted = self._settings.config.notify
-            if not is_quiet(wanted.quiet_hours, datetime.fromtimestamp(time.time()).astimezone()):
+            if not is_quiet(wanted.quiet_hours, datetime.now().astimezone()):
                 items = [item for item in map(self._store.feed.get, self._untold) if item.answer is None]
                 self._untold.clear()
                 if not (items and wanted.desktop):

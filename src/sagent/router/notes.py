@@ -33,6 +33,8 @@ def describe_repos(store: Store) -> str:
 
 def _describe_task(store: Store, task: Task) -> str:
     detail = task.summary if task.state not in (State.MERGED, State.DROPPED) and not task.state.under_way else ""
+    if detail and task.report and task.report.findings:
+        detail = f"{one_line(detail, _LONGEST_SUMMARY // 2)} Findings: {task.report.findings}"
     if task.state is State.WAITING:
         detail = " ".join(f"{id}: {store.feed.get(id).text}" for id in store.feed.awaited_by(task.id))
     repo = f" in {store.repos.name_of(task.repo)}" if task.repo else ""

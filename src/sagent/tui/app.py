@@ -1,20 +1,17 @@
 """One app with two ways in, the chat and the dashboard. It owns the link to the daemon; screens only draw."""
 
 import asyncio
-import os
 import signal
-import subprocess
+import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from threading import Thread
 from typing import Any, ClassVar
 
-from textual import work
-from textual.app import App, SuspendNotSupported, SystemCommand
+from textual import events
+from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.screen import Screen
@@ -22,19 +19,21 @@ from textual.screen import Screen
 from sagent.client import Client
 from sagent.errors import SagentError
 from sagent.protocol import Json
-from sagent.text import printable
-from sagent.tui import lines, looks
-from sagent.tui.base import LiveScreen
+from sagent.tui import looks
+from sagent.tui.acting import Acting
+from sagent.tui.base import LiveScreen, off_thread
 from sagent.tui.board import Board
 from sagent.tui.chat import ChatScreen
 from sagent.tui.dashboard import Dashboard
 from sagent.tui.dialogs import Help, Telling
 from sagent.tui.following import Follower
-from sagent.tui.moves import Move, moves_for
+from sagent.tui.moves import moves_for
 from sagent.tui.replay import Replay
 
+_FOR_THE_CHAT = ("created", "opened")
 _FRAME_SECONDS = 0.1  # events are drawn in batches, so that keys never wait behind them
-_OUTCOMES = {"tasks.merge": lines.merged, "tasks.drop": lines.ended}
+# Many terminals never report their focus (tmux, by default), so a screen that is left alone counts as unwatched.
+UNTOUCHED_SECONDS = 120
 
 
 class Sagent(App[None]):
@@ -51,10 +50,12 @@ class Sagent(App[None]):
         self.opening: Json = client.call("screens.opening")
         self.board = Board(self.opening)
         self._inbox: deque[Json] = deque()
-        self._is_due, self._reporting = False, asyncio.Lock()
+        self._is_due = self._is_listed = self._is_watched = False
+        self._touched, self._reporting = time.monotonic(), asyncio.Lock()
         self._follower = Follower(client, self.opening["cursor"], self._arrive)
-        self._drafts: dict[str, str] = {}
+        self._acting = Acting(self)
         self._screens: list[LiveScreen] = []
+        self._before_chat: list[Json] = []  # what the chat must catch up on, if it is not the first screen
         self.animation_level = "none"
         self.ansi_theme_dark, self.ansi_theme_light = looks.palette(dark=True), looks.palette(dark=False)
 
@@ -62,41 +63,54 @@ class Sagent(App[None]):
         return ""
 
     async def ask(self, method: str, **params: Any) -> Any:
-        return await self.off_thread(partial(self.client.call, method, **params))
+        return await off_thread(partial(self.client.call, method, **params))
 
-    async def off_thread(self, call: Callable[[], Any]) -> Any:
-        """On a thread that cannot keep the person from leaving: a merge may take as long as its tests."""
-        outcome: Future[Any] = Future()
+    def press(self, subject: str, event: events.Key) -> bool:
+        if isinstance(self.screen, Telling):  # it was typed just after the key that opened this
+            self.screen.type_ahead(event)
+        elif move := next((m for m in moves_for(*self.board.subject(subject)) if m.key == event.character), None):
+            self.action_move(subject, move.key, move.id)
+        else:
+            return False
+        event.stop()
+        return True
 
-        def run() -> None:
-            try:
-                outcome.set_result(call())
-            except (SagentError, OSError) as error:
-                outcome.set_exception(error if isinstance(error, SagentError) else SagentError(f"{error}."))
-
-        outcome.set_running_or_notify_cancel()
-        Thread(target=run, daemon=True).start()
-        return await asyncio.wrap_future(outcome)
+    def action_move(self, subject: str, key: str, id: str) -> None:
+        """Only the very move that was shown: another question may have taken its place since."""
+        task, item = self.board.subject(subject)
+        if move := next((move for move in moves_for(task, item) if (move.key, move.id) == (key, id)), None):
+            self._acting.begin(move, task or {}, item)
+        else:
+            self.notify(f"That does not apply to {id} now.", severity="warning", markup=False)
 
     async def on_mount(self) -> None:
         for number in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self.exit)
-        self.watch(self, "app_focus", self._on_focus_changed, init=False)
+        self.watch(self, "app_focus", lambda: self._mind_attention(), init=False)
+        self.set_interval(UNTOUCHED_SECONDS / 4, lambda: self._mind_attention())
         await (self.push_screen(Replay(self._story)) if self._story else self._show(self._start))
-        self.call_after_refresh(self._connect)
+        self.call_after_refresh(self._follower.start)
 
     def on_unmount(self) -> None:
         self._follower.ended.set()
 
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.InputEvent | events.AppFocus):
+            self._touched = time.monotonic()
+            self._mind_attention()
+        await super().on_event(event)
+
     def on_sagent_arrived(self) -> None:
-        events = [self._inbox.popleft() for _ in range(len(self._inbox))]
-        for event in events:
+        arrived = [self._inbox.popleft() for _ in range(len(self._inbox))]
+        for event in arrived:
             self.board.apply(event)
             if event["kind"] == "connected":
-                self._on_focus_changed()
-        for screen in self._screens if events else ():
-            screen.take(events)
-        if events:
+                self.run_worker(self._greet())
+        if not any(isinstance(screen, ChatScreen) for screen in self._screens):
+            self._before_chat += [event for event in arrived if "number" in event and event["change"] in _FOR_THE_CHAT]
+        for screen in self._screens if arrived and self.is_running else ():
+            screen.take(arrived)
+        if arrived:
             self.set_timer(_FRAME_SECONDS, self.on_sagent_arrived)
         else:
             self._is_due = False
@@ -106,9 +120,8 @@ class Sagent(App[None]):
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         subject = getattr(screen.focused, "subject", "") or getattr(screen, "subject", "")
         for move in moves_for(*self.board.subject(subject)):
-            yield SystemCommand(
-                f"{move.label.capitalize()} {move.id}", f"Key: {move.key}", partial(self.action_move, subject, move.key)
-            )
+            act = partial(self.action_move, subject, move.key, move.id)
+            yield SystemCommand(f"{move.label.capitalize()} {move.id}", f"Key: {move.key}", act)
         yield SystemCommand("Chat or dashboard", "Key: ctrl+t", self.action_other_screen)
         yield SystemCommand("Light or dark theme", "TEXTUAL_THEME=textual-light starts light", self.action_toggle_dark)
         yield SystemCommand("Help", "Key: f1", self.action_help)
@@ -133,66 +146,28 @@ class Sagent(App[None]):
         if isinstance(self.screen, ChatScreen) and (composer := self.screen.composer).text:
             composer.sent.append(composer.text)
             composer.clear()
+        elif isinstance(self.screen, Telling):
+            self.screen.action_cancel()
         else:
             self.exit()
 
     def action_close_replay(self) -> None:
         self.exit() if self._story else self.pop_screen()
 
-    @work
-    async def action_move(self, subject: str, key: str) -> None:
-        task, item = self.board.subject(subject)
-        if move := next((move for move in moves_for(task, item) if move.key == key), None):
-            if isinstance(self.screen, ChatScreen) and move.method:
-                self.screen.action_compose()
-            try:
-                await (self._act(move, task, item) if move.method else self._look(move, task or {}))
-            except SagentError as error:
-                self.notify(
-                    printable(f"{error.cause}\n{error.fix}".strip()), severity="error", timeout=12, markup=False
-                )
-
-    async def _act(self, move: Move, task: Json | None, item: Json | None) -> None:
-        params = dict(move.params)
-        if move.takes_text:
-            about = item["text"] if item and item["kind"] == "question" else task["title"] if task else ""
-            dialog = Telling(
-                f"{move.label.capitalize()} {task['id'] if task else ''}", about, self._drafts.get(move.id, "")
-            )
-            if not (text := await self.push_screen_wait(dialog)):
-                return
-            params["text"] = self._drafts[move.id] = text  # kept until the daemon has it
-        result = await self.ask(move.method, id=move.id, **params)
-        self._drafts.pop(move.id, None)
-        if move.method in _OUTCOMES and "\n" in (said := _OUTCOMES[move.method](result)):
-            self.notify(printable(said), timeout=15, markup=False)  # where something was kept
-
-    async def _look(self, move: Move, task: Json) -> None:
-        if move.key == "p":
-            self.push_screen(Replay(await self.ask("replay.steps", id=move.id)))
-        elif move.key == "d":
-            from_chat = self.current_mode == "chat"
-            await self._show("dashboard")
-            if isinstance(dashboard := self.screen, Dashboard):
-                dashboard.call_after_refresh(dashboard.open, move.id, from_chat)
-        else:
-            editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-            with suppress(SuspendNotSupported), self.suspend():
-                subprocess.run(
-                    ["sh", "-c", f'{editor} "$@"', "sagent", *(task["files"] or [task["worktree"]])], check=False
-                )
-
     async def _show(self, mode: str) -> None:
         await self.switch_mode(mode)
         if isinstance(screen := self.screen, LiveScreen) and screen not in self._screens:
             self._screens.append(screen)
+            screen.take(self._before_chat)
 
-    @work(exit_on_error=False)
-    async def _connect(self) -> None:
-        """After the first paint: follow the daemon, and fetch the tasks that the opening left out."""
-        self._follower.start()
-        self.board.learn(await self.ask("tasks.every"))
-        self._arrive({"kind": "listed"})
+    async def _greet(self) -> None:
+        """On each connection: say whether the person is looking, and fetch the tasks that the opening left out."""
+        self._mind_attention(anew=True)
+        with suppress(SagentError):
+            if not self._is_listed:
+                self.board.learn(await self.ask("tasks.every"))
+                self._is_listed = True
+                self._arrive({"kind": "listed"})
 
     def _arrive(self, event: Json) -> None:
         self._inbox.append(event)
@@ -203,10 +178,13 @@ class Sagent(App[None]):
             self._is_due = True
             self.post_message(self.Arrived())
 
-    def _on_focus_changed(self) -> None:
-        self.run_worker(self._report_focus())
+    def _mind_attention(self, *, anew: bool = False) -> None:
+        is_watched = self.app_focus and time.monotonic() - self._touched < UNTOUCHED_SECONDS
+        if anew or is_watched != self._is_watched:
+            self._is_watched = is_watched
+            self.run_worker(self._report_focus())
 
     async def _report_focus(self) -> None:
         async with self._reporting:  # in order, so that the last word is the true one
             with suppress(SagentError):
-                await self.ask("screens.focus", start=False, screen=self._follower.screen, focused=self.app_focus)
+                await self.ask("screens.focus", start=False, screen=self._follower.screen, focused=self._is_watched)

@@ -8,13 +8,14 @@ from rich.text import Text
 from textual import on, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.events import DescendantFocus
+from textual.events import DescendantFocus, Key
 from textual.widget import Widget
 
 from sagent.errors import SagentError
 from sagent.protocol import Json, check_size
+from sagent.text import printable
 from sagent.tui import commands, looks
-from sagent.tui.base import LiveScreen
+from sagent.tui.base import LiveScreen, off_thread
 from sagent.tui.composer import Composer
 from sagent.tui.conversation import Card, Conversation, Said
 from sagent.tui.widgets import Line
@@ -24,7 +25,7 @@ _WELCOME = (
     "Ask for anything, or for several things at once. Each becomes a task, done in a sandboxed copy of the repository "
     "and checked before you see it. Nothing of yours changes until you merge."
 )
-_ON_SCREEN = {"tasks": "app.dashboard", "feed": "app.dashboard", "help": "app.help", "quit": "app.quit", "copy": "copy"}
+_ON_SCREEN = {"tasks": "app.dashboard", "feed": "app.dashboard", "help": "app.help", "quit": "app.quit"}
 _WITH_TASK = {"diff": "d", "replay": "p"}
 
 
@@ -32,8 +33,9 @@ class ChatScreen(LiveScreen):
     AUTO_FOCUS = "Composer"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("tab", "next_card(1)"),
-        Binding("shift+tab,up", "next_card(-1)"),
-        Binding("down", "next_card(1)"),
+        Binding("shift+tab", "next_card(-1)"),
+        Binding("up", "app.focus_previous"),
+        Binding("down", "app.focus_next"),
         Binding("escape", "compose"),
         Binding("pageup", "page(-1)", priority=True),
         Binding("pagedown", "page(1)", priority=True),
@@ -42,7 +44,7 @@ class ChatScreen(LiveScreen):
     def compose(self) -> ComposeResult:
         self.conversation = Conversation(self.host.board)
         self.composer = Composer("Ask, or / for commands", self._completions)
-        self._unanswered, self._last_reply, self._sending = False, "", asyncio.Lock()
+        self._unanswered, self._sending = False, asyncio.Lock()
         yield Line(id="banner")
         with self.conversation:
             yield from self._opening()
@@ -63,7 +65,7 @@ class ChatScreen(LiveScreen):
                 conversation.stream(event.get("text"))
             elif event.get("change") == "created":
                 if kind == "message":
-                    self._note(record)
+                    self._unanswered = record["sender"] == "owner"
                     conversation.stream(None if record["sender"] == "sagent" else "")
                 conversation.add(conversation.block_for(event))
             elif kind == "feed" and record["id"] in self.host.board.feed:
@@ -89,14 +91,27 @@ class ChatScreen(LiveScreen):
             if event.text[0] != "/":  # their words must not be lost
                 self.composer.put("\n".join(filter(None, [event.text, self.composer.text])))
 
+    def on_key(self, event: Key) -> None:
+        """On a card, a key that is no move is the start of a message: typing is never blocked, and never merges."""
+        if isinstance(card := self.focused, Card) and self.host.press(card.subject, event):
+            return
+        if self.app.screen is not self:
+            self.host.press("", event)
+        elif event.is_printable and event.character:
+            self.action_compose()
+            self.composer.type(event.character)
+
     @on(Composer.Left)
-    def action_next_card(self, step: object = 1) -> None:
+    def _leave_composer(self) -> None:
+        self.action_next_card(1)
+
+    def action_next_card(self, step: int = 1) -> None:
         """Through the cards that need the person, and from the last back to the composer."""
         subjects = list(dict.fromkeys(item["task"] or item["id"] for item in self.host.board.needs()))
         subjects = subjects or list(self.conversation.cards)[::-1]
         here = self.focused.subject if isinstance(self.focused, Card) else None
         ring = [None, *subjects]
-        following = ring[((ring.index(here) if here in ring else 0) + (-1 if step == -1 else 1)) % len(ring)]
+        following = ring[((ring.index(here) if here in ring else 0) + step) % len(ring)]
         if following is None:
             return self.action_compose()
         card = self.conversation.cards.get(following) or self.conversation.bring_up(following)
@@ -106,7 +121,7 @@ class ChatScreen(LiveScreen):
         return None
 
     def action_compose(self) -> None:
-        self.composer.focus()
+        self.set_focus(self.composer)
         self.conversation.anchor()
 
     def action_page(self, pages: int) -> None:
@@ -114,9 +129,14 @@ class ChatScreen(LiveScreen):
             self.load_earlier()
         (self.conversation.scroll_page_up if pages < 0 else self.conversation.scroll_page_down)(animate=False)
 
-    def action_copy(self) -> None:
-        self.app.copy_to_clipboard(self._last_reply)
-        self.notify("The last reply is on the clipboard.")
+    def _copy(self, nth: str = "1") -> None:
+        replies = [said.message["text"] for said in self.query(Said) if said.has_class("sagent")]
+        if not (nth.isdecimal() and 0 < int(nth) <= len(replies)):
+            raise SagentError(
+                "There is no such reply.", "/copy 2 is the one before the last; c on a card copies a result."
+            )
+        self.app.copy_to_clipboard(printable(replies[-int(nth)]))
+        self.notify("Copied.", timeout=2)
 
     @on(Conversation.AtTop)
     @work(exclusive=True, group="earlier", exit_on_error=False)
@@ -153,25 +173,23 @@ class ChatScreen(LiveScreen):
                 is_due = False
                 yield divider
             if event["kind"] == "message":
-                self._note(event["record"])
-                self.composer.sent += [event["record"]["text"]] * (event["record"]["sender"] == "owner")
+                self._unanswered = event["record"]["sender"] == "owner"
+                self.composer.sent += [event["record"]["text"]] * self._unanswered
             if block := conversation.block_for(event):
                 yield block
         yield from [divider] * is_due
         yield from cards
 
-    def _note(self, message: Json) -> None:
-        self._unanswered = message["sender"] == "owner"
-        self._last_reply = self._last_reply if self._unanswered else message["text"]
-
     async def _command(self, line: str) -> None:
         name, *rest = line[1:].lower().split()
-        if line[0] == "/" and name in _ON_SCREEN:
+        if name == "copy":
+            self._copy(*rest[:1])
+        elif name in _ON_SCREEN:
             await self.run_action(_ON_SCREEN[name])
         elif name in _WITH_TASK and len(rest) == 1 and rest[0] in self.host.board.tasks:
-            await self.run_action(f"app.move('{rest[0]}', '{_WITH_TASK[name]}')")
+            await self.run_action(f"app.move('{rest[0]}', '{_WITH_TASK[name]}', '{rest[0]}')")
         else:
-            said = await self.host.off_thread(lambda: commands.run_command(self.host.client, line))
+            said = await off_thread(lambda: commands.run_command(self.host.client, line))
             self.conversation.add(Said({"sender": "local", "text": said}))
 
     def _completions(self, typed: str) -> list[str]:
@@ -181,7 +199,7 @@ class ChatScreen(LiveScreen):
         if typed[0] == "@":
             choices = [f"@{task['id']}" for task in board.ordered() if task["state"] != "dropped"]
         elif not space:
-            choices = [f"/{name}" for name in sorted({*commands.COMMANDS, *_ON_SCREEN, *_WITH_TASK})]
+            choices = [f"/{name}" for name in sorted({*commands.COMMANDS, *_ON_SCREEN, *_WITH_TASK, "copy"})]
         elif command in ("/approve", "/deny", "/answer"):
             choices = [f"{command} {id}" for id in board.feed]
         else:
@@ -192,16 +210,12 @@ class ChatScreen(LiveScreen):
         return [choice for choice in choices if choice.startswith(typed)]
 
     def _frame(self) -> None:
-        board, banner = self.host.board, self.query_one("#banner", Line)
-        banner.display = bool(self.host.banner())
-        banner.show(Text(self.host.banner()))
+        board = self.host.board
         place = looks.plain(self.host.opening["repo"] or "no repository", "bold")
         is_thinking = (
             self._unanswered and not board.trouble and not any(i["kind"] == "notice" for i in board.feed.values())
         )
-        self.query_one("#status", Line).show(
-            Text.assemble(place, "  ", looks.health(board), ("  thinking…" * is_thinking, "dim"))
-        )
+        status = Text.assemble(place, "  ", looks.health(board), ("  thinking…" * is_thinking, "dim"))
         keys = [("^t", "tasks", "app.dashboard"), ("f1", "help", "app.help"), ("^q", "quit", "app.quit")]
         if isinstance(self.focused, Card):
             keys = [("tab", "next", "screen.next_card"), ("esc", "back to typing", "screen.compose"), *keys]
@@ -209,4 +223,4 @@ class ChatScreen(LiveScreen):
             keys = [*[("tab", "what needs you", "screen.next_card")] * bool(board.feed), ("^j", "new line", ""), *keys]
         choices = self._completions(self.composer.text)[:16] if self.focused is self.composer else []
         offered = Text.assemble(("tab ", "bold cyan"), " ".join(choice.split()[-1] for choice in choices))
-        self.query_one("#keys", Line).show(offered if choices else looks.hints(keys))
+        self.show_frame(status, offered if choices else looks.hints(keys))

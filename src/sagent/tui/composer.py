@@ -8,7 +8,7 @@ from textual.message import Message
 from textual.timer import Timer
 from textual.widgets import TextArea
 
-from sagent.text import printable
+from sagent.text import printable, without_escapes
 
 # No one types two keys this fast: it is a paste, in a terminal that does not mark pastes.
 _BURST_SECONDS = 0.02
@@ -41,14 +41,14 @@ class Composer(TextArea):
     async def _on_paste(self, event: events.Paste) -> None:
         event.stop()
         event.prevent_default()
-        self._type(printable(event.text.replace("\r\n", "\n").replace("\r", "\n")))
+        self.type(printable(without_escapes(event.text).replace("\r\n", "\n").replace("\r", "\n")))
 
     async def _on_key(self, event: events.Key) -> None:
         if self._held:  # an Enter or a Tab that another key follows at once was part of a paste
             (held, timer), self._held = self._held, None
             timer.stop()
             if event.time - held.time < _BURST_SECONDS:
-                self._type(_LITERAL[held.key])
+                self.type(_LITERAL[held.key])
                 self._pasting_until = event.time + _BURST_SECONDS
             else:
                 self._act(held.key)
@@ -56,7 +56,7 @@ class Composer(TextArea):
         if is_pasting:
             self._pasting_until = event.time + _BURST_SECONDS
         if event.key in _NEW_LINE or (event.key in _LITERAL and is_pasting):
-            self._type(_LITERAL.get(event.key, "\n"))
+            self.type(_LITERAL.get(event.key, "\n"))
         elif event.key in _LITERAL:
             self._held = event, self.set_timer(2 * _BURST_SECONDS, self._release)
         elif not (event.key in ("up", "down") and self._recall(1 if event.key == "up" else -1)):
@@ -80,7 +80,7 @@ class Composer(TextArea):
         elif key == "tab":
             self.post_message(self.Left())
 
-    def _type(self, text: str) -> None:
+    def type(self, text: str) -> None:
         self.move_cursor(self.replace(text, *self.selection, maintain_selection_offset=False).end_location)
 
     def _recall(self, back: int) -> bool:

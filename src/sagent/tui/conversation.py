@@ -6,7 +6,6 @@ from markdown_it import MarkdownIt
 from rich.console import Group, RenderableType
 from rich.markdown import Heading, Markdown
 from rich.text import Text
-from textual import events
 from textual.containers import VerticalScroll
 from textual.message import Message
 from textual.widget import Widget
@@ -20,8 +19,8 @@ from sagent.tui.widgets import Line
 
 _MOST_MOUNTED = 80
 _LONGEST_SHOWN = 30_000
-# HTML and character references stay as they were written: `List<T>` must not vanish, nor `&#8238;` come alive.
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("entity")
+# HTML and escapes stay as they were written: `List<T>` must not vanish, nor `&#8238;` or `<http://%1B>` come alive.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["entity", "autolink"])
 
 
 class _Prose(Markdown):
@@ -66,11 +65,6 @@ class Card(Line, can_focus=True):
         self.call_later(self.redraw)
 
     on_blur = on_focus
-
-    async def on_key(self, event: events.Key) -> None:
-        if any(move.key == event.character for move in moves_for(*self.board.subject(self.subject))):
-            event.stop()
-            await self.run_action(f"app.move('{self.subject}', '{event.character}')")
 
     def redraw(self) -> None:
         task, item = self.board.subject(self.subject)
@@ -137,6 +131,8 @@ class Conversation(VerticalScroll, can_focus=False):
             self.mount(block, before=self.streaming)
         if self.is_vertical_scroll_end and len(self.children) > _MOST_MOUNTED:
             surplus = [child for child in self.children[: -_MOST_MOUNTED // 2] if not child.has_focus]
+            if isinstance(kept := self.screen.focused, Card):
+                kept.number = None  # earlier pages must begin where the rest do
             self.cards = {subject: card for subject, card in self.cards.items() if card not in surplus}
             self.remove_children(surplus)
 

@@ -1,5 +1,6 @@
 """The dashboard. From the top it answers: what needs me, is all well, what happened to this task."""
 
+import time
 from typing import ClassVar
 
 from rich.style import Style
@@ -14,10 +15,11 @@ from sagent.protocol import Json
 from sagent.tui import looks
 from sagent.tui.base import LiveScreen
 from sagent.tui.detail_pane import TABS, DetailPane
-from sagent.tui.moves import moves_for
+from sagent.tui.moves import Move, moves_for
 from sagent.tui.widgets import Line, Rows
 
 _AGEING_SECONDS = 20
+_SETTLING_SECONDS = 0.8
 
 
 class Dashboard(LiveScreen):
@@ -27,7 +29,6 @@ class Dashboard(LiveScreen):
         *(Binding(str(number), f"tab('{tab}')") for number, tab in enumerate(TABS, start=1)),
         Binding("slash", "filter"),
         Binding("escape", "back"),
-        Binding("c", "app.chat"),
         Binding("question_mark", "app.help"),
         Binding("q", "app.quit"),
     ]
@@ -41,7 +42,7 @@ class Dashboard(LiveScreen):
         )
         self.list = Rows(looks.task_row, id="tasks")
         self.detail, self.filter = DetailPane(self.host), Input(placeholder="Filter by any words", compact=True)
-        self._source, self._came_from_chat = self.list, False
+        self._source, self._came_from_chat, self._deaf_until = self.list, False, 0.0
         yield Line(id="banner")
         yield Line(id="status")
         with Container(id="panes"):
@@ -58,7 +59,7 @@ class Dashboard(LiveScreen):
 
     def on_mount(self) -> None:
         self.filter.display, self.filter.cursor_blink = False, False
-        self.set_interval(_AGEING_SECONDS, self.list.refresh)
+        self.set_interval(_AGEING_SECONDS, self.list.redraw)
         self._fill()
         (self.feed if self.feed.items else self.list).focus()
 
@@ -73,9 +74,17 @@ class Dashboard(LiveScreen):
     def subject(self) -> str:
         return str(self._source.current["id"]) if self._source.current else ""
 
+    @property
+    def _moves(self) -> list[Move]:
+        return moves_for(*self.host.board.subject(self.subject))
+
     def take(self, events: list[Json]) -> None:
         if self.is_current:
+            shown = self.subject
             self._fill()
+            if shown and shown != self.subject:  # its row has gone, and a key meant for it must not hit the next
+                self._deaf_until = time.monotonic() + _SETTLING_SECONDS
+                self.remove_class("zoomed")
             task, _ = self.host.board.subject(self.subject)
             touched = {event["record"]["id"] if "record" in event else event["kind"] for event in events}
             if self.subject != self.detail.subject or touched & {self.subject, task and task["id"], "connected"}:
@@ -91,11 +100,21 @@ class Dashboard(LiveScreen):
         self.detail.point_at(self.subject, "diff")
         self._zoom()
 
-    async def on_key(self, event: events.Key) -> None:
-        moves = moves_for(*self.host.board.subject(self.subject))
-        if self.focused is not self.filter and any(move.key == event.character for move in moves):
-            event.stop()
-            await self.run_action(f"app.move('{self.subject}', '{event.character}')")
+    def on_screen_suspend(self) -> None:
+        if self.app.current_mode != "dashboard":
+            self._came_from_chat = False
+            self.remove_class("zoomed")
+            self._source.focus()
+
+    def on_key(self, event: events.Key) -> None:
+        if self.focused is self.filter:
+            return
+        if time.monotonic() < self._deaf_until and any(
+            move.key == event.character for move in self._moves if move.method
+        ):
+            self._deaf_until = time.monotonic() + _SETTLING_SECONDS  # a key that is held down stays harmless
+        else:
+            self.host.press(self.subject, event)
 
     def on_descendant_focus(self) -> None:
         if self.focused in (self.feed, self.list):
@@ -137,13 +156,11 @@ class Dashboard(LiveScreen):
         self._frame()
 
     def action_back(self) -> None:
-        is_inner = self.has_class("zoomed") or self.filter.display or self.focused is self.detail
         if self.filter.display and not self.has_class("zoomed"):
             self.filter.value, self.filter.display = "", False
         self.remove_class("zoomed")
         self._source.focus()
-        if self._came_from_chat or not is_inner:
-            self._came_from_chat = False
+        if self._came_from_chat:
             self.app.call_later(self.app.run_action, "chat")
 
     def _select(self) -> None:
@@ -161,7 +178,10 @@ class Dashboard(LiveScreen):
             rows.fill(items, kept)
             if has_moved:
                 self.call_after_refresh(rows.action_step, 0)
-        self.list.empty = "No task matches." if self.filter.value else "No tasks yet. Press c, and ask for something."
+        self.feed.redraw()  # its rows show their tasks too
+        self.list.empty = (
+            "No task matches." if self.filter.value else "No tasks yet. Press ctrl+t, and ask for something."
+        )
         height, is_wide = self.app.size.height, self.has_class("wide")
         self.feed.styles.height = feed_height = max(1, min(len(self.feed.items), height // 6))
         self.list.styles.height = (
@@ -177,32 +197,29 @@ class Dashboard(LiveScreen):
     def _frame(self) -> None:
         for rows in (self.feed, self.list):
             rows.set_class(rows is self._source, "source")
-        board, banner = self.host.board, self.query_one("#banner", Line)
-        banner.display = bool(self.host.banner())
-        banner.show(Text(self.host.banner()))
+        board = self.host.board
         spent = sum(task["usd"] or 0 for task in board.tasks.values())
         asides = " · ".join(
             filter(None, [self.host.opening["model"], f"Workers have cost ${spent:.2f}" if spent else ""])
         )
-        self.query_one("#status", Line).show(
-            Text.assemble(("sagent  ", "bold"), looks.health(board), looks.plain(f"  {asides}", "dim"))
-        )
+        status = Text.assemble(("sagent  ", "bold"), looks.health(board), looks.plain(f"  {asides}", "dim"))
         self.query_one("#feed-title", Line).show(
             Text(" needs you" + f" ({len(self.feed.items)})" * bool(self.feed.items), "dim")
         )
         self.query_one("#tasks-title", Line).show(looks.task_row(None, self.list.line_width))
-        task, item = board.subject(self.subject)
+        task, _ = board.subject(self.subject)
         title = Text(f" {task['id'] if task else '':<4}", "bold")
         for number, tab in enumerate(TABS, start=1):
             look = Style.parse("reverse" if tab == self.detail.tab else "dim not bold")
             title.append(f" {number} {tab} ", look + Style(meta={"action": f"screen.tab('{tab}')"}))
         self.query_one("#detail-title", Line).show(title)
+        is_inner = self.has_class("zoomed") or self.filter.display
         back = (
-            ("esc", "back", "screen.back")
-            if self.has_class("zoomed") or self.filter.display
-            else ("c", "chat", "app.chat")
+            [("esc", "back", "screen.back")]
+            if is_inner
+            else [("/", "filter", "screen.filter"), ("^t", "chat", "app.chat")]
         )
-        keys, ending = looks.move_hints(self.subject, moves_for(task, item)), [back, ("?", "help", "app.help")]
+        keys, ending = looks.move_hints(self.subject, self._moves), [*back, ("?", "help", "app.help")]
         while keys and looks.hints([*keys, *ending]).cell_len > self.size.width - 2:
             keys.pop()
-        self.query_one("#keys", Line).show(looks.hints([*keys, *ending]))
+        self.show_frame(status, looks.hints([*keys, *ending]))

@@ -5,7 +5,7 @@ from typing import ClassVar
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
-from textual import on
+from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
@@ -27,7 +27,7 @@ _HELP = {
         "y  n  A": "yes or dismiss; no; always",
         "t": "tell, or answer",
         "s  r  X": "stop; resume; drop",
-        "d  p  e": "diff; replay; open in $EDITOR",
+        "d  p  c  e": "diff; replay; copy; open in $EDITOR",
     },
     "Dashboard": {
         "tab": "next pane",
@@ -40,7 +40,7 @@ _HELP = {
         "ctrl+j": "new line",
         "up  down": "what you sent before",
         "pgup  pgdn": "scroll",
-        "/copy": "copy the last reply",
+        "/copy [N]": "copy the last reply, or the Nth last",
         **{f"/{name} {command.usage}": command.about for name, command in COMMANDS.items()},
     },
 }
@@ -63,22 +63,42 @@ class Help(ModalScreen[None]):
         text.update(Group(*parts))
 
 
-class Telling(ModalScreen[str]):
+class Telling(ModalScreen[tuple[str, bool]]):
+    """Its outcome is the text, and whether to send it: a cancelled draft is kept."""
+
     AUTO_FOCUS = "Composer"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss('')")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel")]
 
     def __init__(self, heading: str, about: str, draft: str) -> None:
         super().__init__()
-        self._heading, self._about, self._draft = heading, about, draft
+        self._heading, self._about, self._composer = heading, about, Composer("")
+        self._draft: str | None = draft  # until the composer is there to hold it
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_title, box.border_subtitle = self._heading, "enter sends · esc cancels"
             yield (about := Line(id="about"))
-            yield (composer := Composer(""))
+            yield self._composer
         about.show(looks.plain(self._about))
-        self.call_later(composer.put, self._draft)
+
+    def on_mount(self) -> None:
+        self._composer.put(self._draft or "")
+        self._draft = None
+
+    def type_ahead(self, event: events.Key) -> None:
+        typed = event.character if event.is_printable and event.character else ""
+        if self._draft is None:
+            self._composer.type(typed)
+        else:
+            self._draft += typed
+
+    def on_key(self, event: events.Key) -> None:
+        if not self._composer.has_focus:
+            self.type_ahead(event)
+
+    def action_cancel(self) -> None:
+        self.dismiss((self._composer.text, False))
 
     @on(Composer.Submitted)
     def submit(self, event: Composer.Submitted) -> None:
-        self.dismiss(event.text)
+        self.dismiss((event.text, True))

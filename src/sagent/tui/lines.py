@@ -89,22 +89,19 @@ def merged(task: Json) -> str:
     how = (
         "into your working tree, uncommitted" if task["uncommitted"] else f"into {task['base']} as {task['commit'][:8]}"
     )
-    return "\n".join([f"{task['id']} merged {how}: {task['title']}", *_kept(task)])
+    return "\n".join([f"{task['id']} merged {how}: {task['title']}", *task.get("news", ())])
 
 
 def ended(task: Json) -> str:
-    return "\n".join([f"{task['id']} {task['state']}: {task['title']}", *_kept(task)])
+    return "\n".join([f"{task['id']} {task['state']}: {task['title']}", *task.get("news", ())])
 
 
 def told(task: Json, asked: str) -> str:
     return f"Told {task['id']}." if task["id"][1:] == asked.lower().lstrip("t") else started(task)
 
 
-def _kept(task: Json) -> list[str]:
-    return [note for note in task["notes"] if " is kept" in note]
-
-
 def _width(text: str) -> int:
+    """Rich can do this, but importing it would slow every command."""
     return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 

@@ -80,7 +80,7 @@ def task_row(task: Json | None, width: int) -> Text:
     """With no task, the heading. A narrow screen gives up the columns that matter least."""
     fixed = {"id": 4, "state": 10, "repo": 12 if width >= 100 else 8, "age": 3, "lines": 9, "check": 9, "cost": 8}
     if width < 100:
-        fixed |= {"lines": 0, "check": 0, "cost": 0, "evidence": 16}
+        fixed |= {"lines": 0, "check": 0, "cost": 5, "evidence": 15}
     free = max(width - sum(size + 1 for size in fixed.values() if size) - 1, 8)
     widths = fixed | ({"title": free * 3 // 5, "doing": free - free * 3 // 5 - 1} if width >= 100 else {"title": free})
     order = ("id", "state", "title", "repo", "doing", "age", "lines", "check", "evidence", "cost")
@@ -99,7 +99,7 @@ def task_row(task: Json | None, width: int) -> Text:
             "lines": lines.size(task),
             "check": verdict,
             "evidence": doing(task) or result,
-            "cost": cost(task),
+            "cost": cost(task) if width >= 100 else cost(task).removesuffix(" tok"),
         }
     return Text(" ").join([Text(), *(cell(values[name], widths[name], "dim") for name in order if widths.get(name))])
 
@@ -137,7 +137,7 @@ def hints(pairs: Sequence[tuple[str, str, str]]) -> Text:
 
 
 def move_hints(subject: str, moves: Sequence[Move]) -> list[tuple[str, str, str]]:
-    return [(move.key, move.label, f"app.move('{subject}', '{move.key}')") for move in moves]
+    return [(move.key, move.label, f"app.move('{subject}', '{move.key}', '{move.id}')") for move in moves]
 
 
 def health(board: Board) -> Text:

@@ -37,14 +37,18 @@ def _on_task(task: Json, item: Json | None) -> list[Move]:
     id, state = task["id"], task["state"]
     unfinished, asking = state in ("unproven", "failed", "stopped"), item and item["kind"] == "question"
     possible = [
-        (state == "ready", Move("m", "merge", id, "tasks.merge")),
+        (state == "ready", Move("m", "merge", id, "tasks.merge", {"commit": task["commit"]})),
         (task["commit"], Move("d", "diff", id)),
         (state != "dropped" and not asking, Move("t", "tell", id, "tasks.tell", takes_text=True)),
         (unfinished, Move("r", "resume", id, "tasks.resume")),
-        (unfinished and task["commit"], Move("M", "merge anyway", id, "tasks.merge", {"anyway": True})),
+        (
+            unfinished and task["commit"],
+            Move("M", "merge anyway", id, "tasks.merge", {"commit": task["commit"], "anyway": True}),
+        ),
         (state in UNDER_WAY, Move("s", "stop", id, "tasks.stop")),
         (state not in ("merged", "dropped", "done"), Move("X", "drop", id, "tasks.drop")),
         (task["files"] or task["worktree"], Move("e", "editor", id)),
+        (task["summary"], Move("c", "copy", id)),
         (True, Move("p", "replay", id)),
     ]
     return [move for applies, move in possible if applies]

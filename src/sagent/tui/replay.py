@@ -14,6 +14,8 @@ from sagent.tui.base import LiveScreen
 from sagent.tui.widgets import Line, Rows
 
 SIDES = {"people": "what people saw", "agent": "what the agent did"}
+_KEYS = [("→", "next", "screen.step(1)"), ("←", "back", "screen.step(-1)"), ("end", "last", "screen.step(999999)")]
+_KEYS += [("↑↓", "scroll", ""), ("q", "close", "app.close_replay")]
 _EARLIER_STEP = 240  # characters; the current step is shown whole
 
 
@@ -49,19 +51,6 @@ class Replay(LiveScreen):
                 title.show(Text(f" {heading}", "dim"))
         yield Line(id="keys")
 
-    def on_mount(self) -> None:
-        banner = self.query_one("#banner", Line)
-        banner.display = bool(self.host.banner())
-        banner.show(Text(self.host.banner()))
-        steps = [
-            ("→", "next", "screen.step(1)"),
-            ("←", "back", "screen.step(-1)"),
-            ("end", "last", "screen.step(999999)"),
-        ]
-        self.query_one("#keys", Line).show(
-            looks.hints([*steps, ("↑↓", "scroll", ""), ("q", "close", "app.close_replay")])
-        )
-
     def on_resize(self) -> None:
         self.call_after_refresh(self.action_step, 0)
 
@@ -69,7 +58,7 @@ class Replay(LiveScreen):
         steps = self._story["steps"]
         self._at = max(0, min(self._at + by, len(steps) - 1))
         heading = looks.plain(f"{self._story['id']} {self._story['title']}", "bold")
-        self.query_one("#status", Line).show(Text.assemble((f"step {self._at + 1} of {len(steps)}  ", "cyan"), heading))
+        self.show_frame(Text.assemble((f"step {self._at + 1} of {len(steps)}  ", "cyan"), heading), looks.hints(_KEYS))
         for side, pane in self._panes.items():
             blocks = [self._rows(n, pane.line_width) for n in range(self._at + 1) if steps[n]["side"] == side]
             pane.fill(rows := [row for block in blocks for row in block], len(rows) - len(blocks[-1]) if blocks else 0)

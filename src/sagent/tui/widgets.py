@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.cache import LRUCache
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
@@ -63,6 +64,7 @@ class Rows(ScrollView, can_focus=True):
         self._draw, self.empty = draw, empty
         self.items: Sequence[Any] = ()
         self.cursor = 0
+        self._drawn: LRUCache[tuple[int, int, bool], tuple[object, Strip]] = LRUCache(256)
 
     @property
     def current(self) -> Any:
@@ -104,13 +106,26 @@ class Rows(ScrollView, can_focus=True):
             if again or self.has_class("one-click"):
                 self.action_choose()
 
+    def redraw(self) -> None:
+        """Rows are drawn once for each item, so this is for when something else has changed their look."""
+        self._drawn.clear()
+        self.refresh()
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._drawn.clear()
+
     def render_line(self, y: int) -> Strip:
-        row, style = y + self.scroll_offset.y, self.rich_style
-        if row < len(self.items):
-            text = self._draw(self.items[row], self.line_width)
-            if row == self.cursor:
-                style += self.get_component_rich_style("rows--cursor")
-        else:
-            text = Text(f" {self.empty}" if row == 0 else "", "dim")
+        row = y + self.scroll_offset.y
+        if row >= len(self.items):
+            return self._strip(Text(f" {self.empty}" if row == 0 else "", "dim"), False)
+        item = self.items[row]
+        if (key := (id(item), self.size.width, row == self.cursor)) not in self._drawn:
+            # The item is held with its row, so that its id cannot come to mean another.
+            self._drawn[key] = item, self._strip(self._draw(item, self.line_width), row == self.cursor)
+        return self._drawn[key][1]
+
+    def _strip(self, text: Text, is_cursor: bool) -> Strip:
+        style = self.rich_style + (self.get_component_rich_style("rows--cursor") if is_cursor else None)
         segments = Text.assemble(text, end="").render(self.app.console)
         return Strip(segments).apply_style(style).crop_extend(0, self.size.width, style)

@@ -8,7 +8,7 @@ def describe_workspace(run: Run) -> str:
     task, sandbox = run.task, run.workspace.layout.sandbox
     facts = [f"Your worktree is {run.workspace.path}."]
     if not task.repo:
-        facts.append("It is a scratch folder: there is no repository and no commit. Hand outputs over with `files`.")
+        facts.append("It is a scratch folder: there is no repository, commit or check. Hand outputs over with `files`.")
         facts.append(f"You cannot see {task.origin.folder}, where the person asked: if that matters, say so.")
     else:
         facts.append(
@@ -18,7 +18,7 @@ def describe_workspace(run: Run) -> str:
         facts.append(f"The person asked from the folder {folder}.")
     if task.repo and (task.read_only or task.uncommitted):
         facts.append(
-            "The files are as the person has them now. Any uncommitted edits of theirs are the last commit here."
+            "The files are as the person has them now. If they have uncommitted edits, HEAD is a snapshot of those."
         )
     elif task.dirty:
         facts.append("The person has uncommitted edits that are not in it.")
@@ -31,9 +31,7 @@ def describe_workspace(run: Run) -> str:
             facts.append("No set-up has run, and ignored files (installed dependencies too) were not copied.")
         check = next((check for check in run.checks if check.chosen_by != "worker"), None)
         where = f", run in {check.folder}" if check and check.folder else ""
-        facts.append(
-            f"The check is `{check.command}`{where}." if check else "There is no check, so name one in your report."
-        )
+        facts.append(f"The check is `{check.command}`{where}." if check else "There is no check yet.")
     if task.files and task.repo:
         facts.append(f"The files that you handed over can be read in {run.workspace.layout.kept_files}.")
     if ports := run.gate.forwarded_ports():

@@ -5,7 +5,6 @@ import re
 from contextlib import AsyncExitStack
 
 from sagent.records import CheckRun, Command, State
-from sagent.text import clip
 from sagent.worker.endings import finish, send_back
 from sagent.worker.preparing import put_back
 from sagent.worker.run import TIMED_OUT, Run
@@ -29,6 +28,7 @@ async def checks_pass(run: Run, commit: str) -> bool:
         f"{_WHOSE[r.chosen_by]} `{r.command}` failed on your commit (exit {r.exit_code}):\n{r.output}"
         for _, r in failed
     )
+    told += "".join(f"\n\n`{result.command}` passed." for result in runs if not result.exit_code)
     # A Worker's own check may well fail on the base: it tests the fix.
     on_base = await _run_on_base(run, check, failure) if check.chosen_by != "worker" else None
     reason = f"the check `{check.command}` fails"
@@ -42,7 +42,7 @@ async def checks_pass(run: Run, commit: str) -> bool:
         else:
             letter = (
                 f"{told}\n\nIt also fails on the base commit, without your changes (exit {on_base.exit_code}):\n"
-                f"{clip(on_base.output, 4000)}\n\nCompare the two. Mend what your change broke, what your task is "
+                f"{on_base.output}\n\nCompare the two. Mend what your change broke, what your task is "
                 "about, and any missing dependency. Do not chase unrelated failures: if only those remain, report done "
                 "again and say so."
             )

@@ -96,7 +96,7 @@ class Control:
             refusal = (f"{task.id} was dropped.", "Nothing was changed.")
             return self._take_over(task, state=State.DROPPED, phase=Phase.RELEASE, merging_from=None, refusal=refusal)
 
-    def merge(self, id: str, anyway: bool) -> Task:
+    def merge(self, id: str, anyway: bool, seen: str | None) -> Task:
         """Recorded before anything is done, so that it goes on after a crash."""
         task = self._store.tasks.get(id)
         if task.state is State.MERGED or task.phase in _MERGING:
@@ -109,6 +109,10 @@ class Control:
             raise SagentError(f"{task.id} was dropped.", f"`sagent tasks show {task.id}` says where its work is.")
         if not task.commit:
             raise SagentError(f"{task.id} has no changes to merge.", f"See `sagent tasks show {task.id}`.")
+        if seen not in (None, task.commit):
+            raise SagentError(
+                f"{task.id} has a newer commit than the one that you saw.", "Look at it, then merge again."
+            )
         if task.state is not State.READY and not anyway:
             fix = f"`sagent tasks merge {task.id} --anyway` lands it all the same."
             raise SagentError(f"{task.id} is {task.state}: no passing check stands behind it.", fix)
@@ -135,6 +139,11 @@ class Control:
     def _reopen(self, task: Task, shell: Shell) -> Task:
         """Back to the Worker, with its result withdrawn and a fresh allowance."""
         withdraw_result(self._store, task.id)
+        if task.report and not task.state.under_way:
+            letter = (
+                f"Your last report left the task {task.state}. Your next replaces it, so let it cover the whole task."
+            )
+            self._store.letters.post(task.id, "news", letter)
         base_commit = None if task.state is State.DONE and not task.worktree else task.base_commit  # None: look again
         origin = _joined(task.origin, shell)
         return self._take_over(

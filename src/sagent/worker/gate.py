@@ -50,7 +50,8 @@ class TaskGate:
                     await self._store.until(id, lambda: item not in self._store.feed.awaited_by(id))
         decision = self.names_exactly(host, port) or self._decision(host)
         if decision is None:
-            raise Refused(f"The person has not yet allowed {host}.")
+            self._hints.append(pending := f"The person has not yet answered about {host}. You are told when they do.")
+            raise Refused(pending)
         if not decision:
             raise Refused(self.meet(obstacles.denied_host(host)))
 
@@ -79,7 +80,7 @@ class TaskGate:
         return " ".join(hints)
 
     def take_hints(self) -> list[str]:
-        hints, self._hints = self._hints, []
+        hints, self._hints = list(dict.fromkeys(self._hints)), []
         return hints
 
     def _ask(self, host: str) -> str:

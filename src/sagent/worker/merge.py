@@ -78,7 +78,7 @@ async def _try_merge(run: Run, lock: int) -> None:
         assert branch
         await landing.land_commit(repo, branch, tip, task.commit, lock)
         if await repo.signs_commits():  # the daemon has no terminal to ask for a passphrase in
-            run.note("The commit is kept unsigned: `git commit --amend --no-edit -S` signs it.")
+            run.note("The commit is unsigned: `git commit --amend --no-edit -S` signs it.")
     return _merged(run, branch)
 
 

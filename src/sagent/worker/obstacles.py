@@ -21,7 +21,7 @@ def explain(output: str, forwarded: Sequence[int], read_only: bool) -> Iterator[
     for port in [port for port in ports if port not in map(str, forwarded)][:2]:
         yield (
             f"The sandbox has a loopback of its own. If port {port} is a service on the person's machine, "
-            f"`sagent allow localhost:{port}` forwards it."
+            f"they can run `sagent allow localhost:{port}`, which forwards it to all of this repository's tasks."
         )
     if found := _DATABASE_SOCKET.search(output):
         port = found[1] or "3306"

@@ -80,7 +80,8 @@ class WorkerTools:
         return f"Edited {path} at line {line}."
 
     async def ask(self, question: str) -> Change:
-        """Ask the person, and wait. Only for a decision that you cannot make, or something that only they can do."""
+        """Ask the person, which ends your turn until they answer. Only for a decision that you cannot make, or
+        something that only they can do."""
         run, text = self._run, self._sayable(question, "question")
 
         def apply(key: str) -> str:
@@ -101,8 +102,8 @@ class WorkerTools:
         files: list[str] | None = None,
     ) -> Change:
         """End the task. outcome: done, blocked (you cannot finish), or nothing (no change was needed). check: a command
-        that proves the work. repro: leave it out unless asked. findings: anything else that the person should know.
-        files: outputs such as a report or a plot, which are moved out for the person and not committed."""
+        that proves the work. repro: a command that shows the bug, only if asked for. findings: anything else that the
+        person should know. files: outputs such as a plot, which are moved out for the person and not committed."""
         learned = "\n".join(findings) if isinstance(findings, list) else findings
         learned = self._sayable(learned, "findings") if learned and learned.strip() else None
         report = Report(outcome, self._sayable(summary, "summary"), repro, learned, tuple(files or ()))

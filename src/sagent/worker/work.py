@@ -32,15 +32,15 @@ async def work(run: Run) -> None:
             f"It was resumed {_MOST_RESUMES} times with no progress.", f"`sagent tasks resume {run.id}` tries again."
         )
     await run.services.access.endpoint("worker")  # park before any set-up is spent on a task that cannot run
-    is_new_workspace = not run.has_worktree
     await prepare(run)
     await set_up(run)
     history = History(run.store.transcript(run.id))
     worker = Worker(run)
-    if is_new_workspace or not history.entries:
-        worker.news.append(describe_workspace(run))
-    else:
-        worker.news.append("Your sandbox has restarted: the files are as you left them, but no job is running.")
+    facts = describe_workspace(run)  # told again whenever it has changed: a new check, base or forwarded port
+    if not any(facts in entry.text for entry in history.entries):
+        worker.news.append(facts)
+    if history.entries:
+        worker.news.append("(Any background jobs have ended.)")
     model = run.services.outages.model("worker")
     agent = Agent(
         worker, model, PROMPT, WorkerTools(run, worker.jobs, worker.patience).all(), history, run.services.access.mask

@@ -60,11 +60,11 @@ async def follow(call: Call, cursor: int, screen: str = "") -> None:
     store.listeners.append(tell)
     services.watchers.add(pass_on)
     try:
-        await asyncio.Event().wait()
+        with call.daemon.attention.screen(screen):
+            await asyncio.Event().wait()
     finally:
         store.listeners.remove(tell)
         services.watchers.discard(pass_on)
-        call.daemon.attention.set_focus(screen, False)
 
 
 async def focus(call: Call, screen: str, focused: bool) -> None:

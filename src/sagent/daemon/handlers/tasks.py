@@ -106,8 +106,10 @@ async def drop(call: Call, id: str) -> Json:
     return await _once_settled(call, call.daemon.control.drop(id))
 
 
-async def merge(call: Call, id: str, anyway: bool = False) -> Json:
-    store, id = call.store, call.daemon.control.merge(id, anyway).id
+async def merge(call: Call, id: str, anyway: bool = False, commit: str | None = None) -> Json:
+    """`commit` is the one that the person was looking at."""
+    before = call.daemon.control.merge(id, anyway, commit)
+    store, id = call.store, before.id
 
     def outcome() -> Task | None:
         task = store.tasks.get(id)
@@ -121,7 +123,7 @@ async def merge(call: Call, id: str, anyway: bool = False) -> Json:
         )
     if task.state is not State.MERGED:
         raise SagentError(*(task.refusal or (f"{id} was not merged.", f"See `sagent tasks show {id}`.")))
-    return await _once_settled(call, task)
+    return await _once_settled(call, before)
 
 
 async def pr(call: Call, id: str) -> Json:
@@ -145,5 +147,7 @@ async def pr(call: Call, id: str) -> Json:
 
 
 async def _once_settled(call: Call, task: Task) -> Json:
+    """With, as `news`, the notes that the act added: where something was kept, say."""
     await call.daemon.pool.settled(task.id)
-    return await show(call, task.id)
+    view = await show(call, task.id)
+    return view | {"news": [note for note in view["notes"] if note not in task.notes]}
