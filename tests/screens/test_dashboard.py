@@ -17,7 +17,7 @@ def busy(world):
     return world
 
 
-@pytest.mark.parametrize("size", [(80, 24), (180, 30)])
+@pytest.mark.parametrize("size", [(80, 24), (200, 30)])
 async def test_every_pane_at_two_sizes(busy, screen, size):
     async with screen("dashboard", size) as board:
         name = "dashboard-{}x{}".format(*size)

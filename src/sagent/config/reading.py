@@ -11,6 +11,7 @@ from sagent.config.schema import SECTIONS, Config, RepoFile, RepoSettings, check
 from sagent.errors import SagentError
 
 Section = TypeVar("Section")
+_LOOKALIKE = re.compile("[\u00a0\u2018-\u201f\u200b\u3000]|\r(?!$)")
 
 
 class ConfigError(SagentError):
@@ -65,7 +66,9 @@ class _Document:
             found = re.match(r"line (\d+)", place)
             line = int(found[1]) if found else len(text.rstrip().split("\n"))
             written = self._lines[line - 1].split("=")[0].strip()[:60]
-            raise ConfigError(f"{name}, line {line}, {written}: not valid TOML ({reason.lower()}).", fix) from None
+            if odd := _LOOKALIKE.search(self._lines[line - 1]):
+                reason = f"it has the character U+{ord(odd[0]):04X}, where a plain space, quote or line end belongs"
+            raise ConfigError(f"{name}, line {line}, {written}: not valid TOML ({reason}).", fix) from None
 
     def table(self, values: object, path: tuple[str, ...], known: list[str] | None = None) -> dict[str, Any]:
         if not isinstance(values, dict):

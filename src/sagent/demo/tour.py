@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -86,4 +87,4 @@ async def picture(client: Client) -> str:
         while len(app.board.feed) < 3:
             await pilot.pause(0.1)
         await pilot.pause(0.3)
-        return app.export_screenshot(simplify=True)
+        return re.sub(r"@font-face \{.*?\}", "", app.export_screenshot(simplify=True), flags=re.DOTALL)  # no downloads

@@ -24,7 +24,7 @@ _SETTLING_SECONDS = 0.8
 
 class Dashboard(LiveScreen):
     AUTO_FOCUS = ""
-    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (170, "wide")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (200, "wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(number), f"tab('{tab}')") for number, tab in enumerate(TABS, start=1)),
         Binding("slash", "filter"),
@@ -212,7 +212,7 @@ class Dashboard(LiveScreen):
         for number, tab in enumerate(TABS, start=1):
             look = Style.parse("reverse" if tab == self.detail.tab else "dim not bold")
             title.append(f" {number} {tab} ", look + Style(meta={"action": f"screen.tab('{tab}')"}))
-        self.query_one("#detail-title", Line).show(title)
+        self.query_one("#detail-title", Line).show(title if task else Text())
         is_inner = self.has_class("zoomed") or self.filter.display
         back = (
             [("esc", "back", "screen.back")]

@@ -28,6 +28,7 @@ _STATES = {
     "done": ("✓", "dim"),
     "dropped": ("-", "dim"),
 }
+_ROOMY = 115  # columns; in fewer, what a task is doing and how it ended share one
 _VERDICTS = {"passed": "green", "failed": "red", "unchecked": "yellow"}
 _KINDS = {"question": "? asks", "approval": "? allow", "notice": "! notice"}
 _LEADS = {
@@ -78,11 +79,13 @@ def doing(task: Json) -> str:
 
 def task_row(task: Json | None, width: int) -> Text:
     """With no task, the heading. A narrow screen gives up the columns that matter least."""
-    fixed = {"id": 4, "state": 10, "repo": 12 if width >= 100 else 8, "age": 3, "lines": 9, "check": 9, "cost": 8}
-    if width < 100:
+    fixed = {"id": 4, "state": 10, "repo": 12 if width >= _ROOMY else 8, "age": 3, "lines": 9, "check": 9, "cost": 8}
+    if width < _ROOMY:
         fixed |= {"lines": 0, "check": 0, "cost": 5, "evidence": 15}
     free = max(width - sum(size + 1 for size in fixed.values() if size) - 1, 8)
-    widths = fixed | ({"title": free * 3 // 5, "doing": free - free * 3 // 5 - 1} if width >= 100 else {"title": free})
+    widths = fixed | (
+        {"title": free * 3 // 5, "doing": free - free * 3 // 5 - 1} if width >= _ROOMY else {"title": free}
+    )
     order = ("id", "state", "title", "repo", "doing", "age", "lines", "check", "evidence", "cost")
     if task is None:
         values: dict[str, Text | str] = {name: name.replace("evidence", "now") for name in order}
@@ -99,7 +102,7 @@ def task_row(task: Json | None, width: int) -> Text:
             "lines": lines.size(task),
             "check": verdict,
             "evidence": doing(task) or result,
-            "cost": cost(task) if width >= 100 else cost(task).removesuffix(" tok"),
+            "cost": cost(task) if width >= _ROOMY else cost(task).removesuffix(" tok"),
         }
     return Text(" ").join([Text(), *(cell(values[name], widths[name], "dim") for name in order if widths.get(name))])
 
