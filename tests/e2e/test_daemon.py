@@ -68,7 +68,8 @@ def test_a_daemon_makes_way_when_its_code_is_replaced(world):
     status = world.json("status")
     hold.released.set()
 
-    assert (status["version"], status["pid"] != before, world.wait(id)["state"]) == ("99.0.0", True, "ready")
+    assert (status["version"], status["pid"] != before) == ("99.0.0", True)
+    assert world.json("tasks", "wait", id)["state"] == "ready"
     world.env = old
     assert "but the daemon is 99.0.0" in world.refusal("status")
 
