@@ -111,7 +111,7 @@ def while_streaming():
             )
         with opened(world, "tasks") as (terminal, _):
             terminal.pass_time(3)
-            moves = [terminal.milliseconds("j", f"t{number:<3}\x1b") for number in range(63, 0, -1)]
+            moves = [terminal.milliseconds("j", f"m t{number:<3}\x1b") for number in range(63, 0, -1)]
             row("tasks: key to paint while 64 Workers stream, p95", p95(moves), "ms", 50)
 
 

@@ -144,6 +144,7 @@ class Task:
 
     summary: str | None = None
     commit: str | None = None
+    made: tuple[str, ...] = ()  # sagent's latest commits for it: after a crash the branch may be at any of them
     changes: Changes = Changes()
     checks: tuple[CheckRun, ...] = ()
     base_check: CheckRun | None = None  # set when the check fails on the base too

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import time
 from pathlib import Path
 
 from harness import ADDS, FIX, FIXED, Hold, bash, done, poll, processes_with, write
@@ -143,3 +144,17 @@ def test_a_frozen_daemon_retries_its_dead_stream(world):
     os.kill(pid, signal.SIGCONT)
 
     assert waiting.wait(60) == 0
+
+
+def test_between_moving_the_branch_and_recording_it(world):
+    pause = f"test -e {world.root}/paused || {{ touch {world.root}/paused; sleep 1; }}"
+    world.shim("git", f'case "$*" in *hooksPath*read-tree*) {pause};; esac\nexec {shutil.which("git")} "$@"')
+    id = world.start("Fix add", FIX, done())
+    poll((world.root / "paused").exists)
+    first = world.repo.git("rev-parse", "sagent/t1-fix-add")
+
+    world.kill_daemon()
+    poll(lambda: int(world.repo.git("log", "-1", "--format=%ct", first)) < time.time() - 1)  # so the next one differs
+    task = world.wait(id)
+
+    assert (task["state"], task["commit"] != first, task["notes"]) == ("ready", True, [])

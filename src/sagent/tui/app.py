@@ -31,7 +31,7 @@ from sagent.tui.moves import moves_for
 from sagent.tui.replay import Replay
 
 _FOR_THE_CHAT = ("created", "opened")
-_FRAME_SECONDS = 0.1  # events are drawn in batches, so that keys never wait behind them
+_FRAME_SECONDS = 0.08  # events are drawn in batches, so that keys never wait behind them
 # Many terminals never report their focus (tmux, by default), so a screen that is left alone counts as unwatched.
 UNTOUCHED_SECONDS = 120
 
@@ -111,7 +111,8 @@ class Sagent(App[None]):
         for screen in self._screens if arrived and self.is_running else ():
             screen.take(arrived)
         if arrived:
-            self.set_timer(_FRAME_SECONDS, self.on_sagent_arrived)
+            is_streaming = any(event["kind"] == "text" for event in arrived)
+            self.set_timer(_FRAME_SECONDS * (1 if is_streaming else 3), self.on_sagent_arrived)
         else:
             self._is_due = False
             if self._inbox:  # it came just now, and saw a frame still due

@@ -42,6 +42,7 @@ class Dashboard(LiveScreen):
         )
         self.list = Rows(looks.task_row, id="tasks")
         self.detail, self.filter = DetailPane(self.host), Input(placeholder="Filter by any words", compact=True)
+        self.feed.moved = self.list.moved = self._on_moved
         self._source, self._came_from_chat, self._deaf_until = self.list, False, 0.0
         yield Line(id="banner")
         yield Line(id="status")
@@ -64,6 +65,7 @@ class Dashboard(LiveScreen):
         (self.feed if self.feed.items else self.list).focus()
 
     def on_screen_resume(self) -> None:
+        self.feed.redraw()
         self._fill()
         self._select()
 
@@ -81,6 +83,8 @@ class Dashboard(LiveScreen):
     def take(self, events: list[Json]) -> None:
         if self.is_current:
             shown = self.subject
+            if any(event.get("change") != "activity" for event in events):
+                self.feed.redraw()  # its rows show their tasks too
             self._fill()
             if shown and shown != self.subject:  # its row has gone, and a key meant for it must not hit the next
                 self._deaf_until = time.monotonic() + _SETTLING_SECONDS
@@ -121,7 +125,6 @@ class Dashboard(LiveScreen):
             self._source = self.feed if self.focused is self.feed else self.list
         self._select()
 
-    @on(Rows.Moved)
     def _on_moved(self) -> None:
         if self.subject != self.detail.subject:
             self._select()
@@ -178,7 +181,6 @@ class Dashboard(LiveScreen):
             rows.fill(items, kept)
             if has_moved:
                 self.call_after_refresh(rows.action_step, 0)
-        self.feed.redraw()  # its rows show their tasks too
         self.list.empty = (
             "No task matches." if self.filter.value else "No tasks yet. Press ctrl+t, and ask for something."
         )

@@ -39,8 +39,8 @@ class DetailPane(Rows):
             tab = tab or ("transcript" if task and task["state"] == "working" else "result")
         if (subject, tab or self.tab) != (self.subject, self.tab):
             self.subject, self.tab = subject, tab or self.tab
-            self.fill(())
-            self.scroll_home(animate=False, immediate=True)
+            self.items, self.cursor, self.empty = (), 0, ""  # not `fill`: a new size would lay the whole screen out
+            self.refresh()
         self._stale.set()
 
     @on(Rows.Chosen)
@@ -86,7 +86,9 @@ class DetailPane(Rows):
             self._task_view = found
 
     def _lay_out(self, follow: bool = True) -> None:
-        width, was_at_end = self.line_width, self.is_vertical_scroll_end
+        width, was_at_end = self.line_width, self.is_vertical_scroll_end or not self.items
+        if not self.items:
+            self.scroll_home(animate=False, immediate=True)
         self.empty = (
             {"result": "", "transcript": "Nothing yet.", "diff": "No commit yet."}[self.tab] if self.subject else ""
         )

@@ -104,7 +104,9 @@ def task_row(task: Json | None, width: int) -> Text:
             "evidence": doing(task) or result,
             "cost": cost(task) if width >= _ROOMY else cost(task).removesuffix(" tok"),
         }
-    return Text(" ").join([Text(), *(cell(values[name], widths[name], "dim") for name in order if widths.get(name))])
+    return Text.assemble((" ", "dim")).join(
+        [Text(), *(cell(values[name], widths[name], "dim") for name in order if widths.get(name))]
+    )
 
 
 def feed_row(item: Json, task: Json | None, width: int) -> Text:

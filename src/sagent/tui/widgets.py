@@ -46,9 +46,6 @@ class Rows(ScrollView, can_focus=True):
         Binding("enter", "choose"),
     ]
 
-    class Moved(Message):
-        pass
-
     class Passed(Message):
         """A step beyond the first or the last row."""
 
@@ -64,6 +61,7 @@ class Rows(ScrollView, can_focus=True):
         self._draw, self.empty = draw, empty
         self.items: Sequence[Any] = ()
         self.cursor = 0
+        self.moved: Callable[[], None] = lambda: None  # not a message, so that what follows is drawn in the same frame
         self._drawn: LRUCache[tuple[int, int, bool], tuple[object, Strip]] = LRUCache(256)
 
     @property
@@ -75,16 +73,24 @@ class Rows(ScrollView, can_focus=True):
         return max(self.size.width - 1, 10)  # the scroll bar's column is always kept
 
     def fill(self, items: Sequence[Any], cursor: int | None = None) -> None:
+        before, old_cursor = self.items, self.cursor
         self.items = items
         self.cursor = max(0, min(self.cursor if cursor is None else cursor, len(items) - 1))
-        self.virtual_size = Size(0, max(len(items), 1))
-        self.refresh()
+        if self.virtual_size.height != (height := max(len(items), 1)):
+            self.virtual_size = Size(0, height)
+        if len(before) != len(items) or old_cursor != self.cursor or not items:
+            self.refresh()
+            return
+        for row in range(self.scroll_offset.y, min(self.scroll_offset.y + self.size.height, len(items))):
+            if before[row] is not items[row]:
+                self.refresh_line(row)
 
     def go_to(self, row: int) -> None:
+        self.refresh_line(self.cursor)
         self.cursor = max(0, min(row, len(self.items) - 1))
         self.scroll_to_region(Region(0, self.cursor, 1, 1), animate=False, force=True, immediate=True)
-        self.refresh()
-        self.post_message(self.Moved())
+        self.refresh_line(self.cursor)
+        self.moved()
 
     def action_step(self, rows: int) -> None:
         if abs(rows) == 1 and not 0 <= self.cursor + rows < len(self.items):
@@ -128,4 +134,4 @@ class Rows(ScrollView, can_focus=True):
     def _strip(self, text: Text, is_cursor: bool) -> Strip:
         style = self.rich_style + (self.get_component_rich_style("rows--cursor") if is_cursor else None)
         segments = Text.assemble(text, end="").render(self.app.console)
-        return Strip(segments).apply_style(style).crop_extend(0, self.size.width, style)
+        return Strip(segments).simplify().apply_style(style).crop_extend(0, self.size.width, style)

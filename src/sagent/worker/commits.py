@@ -20,6 +20,7 @@ async def commit_tree(run: Run, tree: str, also_keeping: Sequence[str] = ()) -> 
 
 async def offer(run: Run, base: str, commit: str | None, **changes: object) -> None:
     files = await run.repo.changes(base, commit) if commit else []
+    run.update(made=(*run.task.made[-3:], commit or base))
     await run.workspace.worktree.point_branch(run.branch, commit or base)
     summary = summarise(files, [check.command for check in run.checks])
     run.update(base_commit=base, commit=commit, changes=summary, **changes)
@@ -27,7 +28,7 @@ async def offer(run: Run, base: str, commit: str | None, **changes: object) -> N
 
 async def rescue_strays(run: Run, *others: str) -> bool:
     """Keep the commits that a person made in the worktree, and these others, which no ref would otherwise reach."""
-    commits = [*await run.workspace.worktree.strays(run.branch, [run.task.commit, run.base]), *others]
+    commits = [*await run.workspace.worktree.strays(run.branch, [run.task.commit, run.base, *run.task.made]), *others]
     for ref in await run.repo.keep(f"refs/sagent/rescue/{run.id}", commits) if commits else ():
         run.note(f"Other work found in the worktree is kept: `git switch -c NAME {ref}` restores it.")
     return bool(commits)

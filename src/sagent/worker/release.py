@@ -58,7 +58,7 @@ async def release(run: Run) -> None:
     if task.branch and task.state is State.DROPPED and task.commit:
         run.note(f"Its work is kept on a branch: `git switch {task.branch}` restores it.")
     elif task.branch:
-        await run.workspace.worktree.delete_branch(task.branch, [task.commit, task.base_commit])
+        await run.workspace.worktree.delete_branch(task.branch, [task.commit, task.base_commit, *task.made])
     run.update(phase=None, branch=task.branch if task.commit else None)
 
 

@@ -37,7 +37,8 @@ print("tried")
 
 
 async def probe_sandbox(home: Home, shell: Mapping[str, str]) -> None:
-    layout = Layout(home, Task(id="probe", title="", origin=Origin("/", None, dict(shell))), RepoSettings())
+    layout = Layout(home, Task(id="probe", title="", created="", origin=Origin("/", None, dict(shell))), RepoSettings())
+    await remove_folder(layout.root)  # a daemon that was killed may have left it
     layout.make()
     try:
         with tempfile.NamedTemporaryFile(dir=home.state) as secret, socket.create_server(("127.0.0.1", 0)) as server:

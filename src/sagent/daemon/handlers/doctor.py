@@ -49,7 +49,8 @@ async def _config(daemon: Daemon) -> str:
 
 
 async def _sandbox(daemon: Daemon, shell: dict[str, str]) -> str:
-    await probe_sandbox(daemon.home, shell)
+    async with daemon.services.locks["probe"]:
+        await probe_sandbox(daemon.home, shell)
     return "runs commands, and keeps them from sagent's state, other folders and this machine's sockets"
 
 
