@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 
 import pytest
 from harness import FIX, bash, done
@@ -19,11 +20,15 @@ pytestmark = [
 ]
 
 
+def is_free(port):
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
+
+
 @pytest.fixture
 def port():
     programs = max(glob.glob("/usr/lib/postgresql/*/bin"))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     with tempfile.TemporaryDirectory() as folder:
         user = {"user": "postgres"} if os.getuid() == 0 else {}  # Postgres refuses to run as root
         if user:
@@ -39,6 +44,7 @@ def port():
             )
 
         run("initdb", "--no-sync", "--auth=trust", "--username=dev")
+        port = next(port for port in range(15432, 16000) if is_free(port))  # below those that clients are given
         run("pg_ctl", "start", "-l", f"{folder}/log", "-o", f"-p {port} -h 127.0.0.1 -k {folder}")
         yield port
         run("pg_ctl", "stop", "-m", "immediate")

@@ -180,7 +180,7 @@ def test_killing_every_process_does_not_end_the_task(world):
     ("body", "complaint"),
     [
         ("echo 'bwrap: No permissions to create new namespace' >&2; exit 1", "user namespaces"),
-        ('while test "$1" != --chdir; do shift; done; shift 3; exec "$@"', "is not safe"),
+        ('while test "$1" != --chdir; do shift; done; shift 3; TMPDIR=$HOME exec "$@"', "is not safe"),
     ],
 )
 def test_with_no_working_sandbox_a_task_is_refused(world, body, complaint):

@@ -61,5 +61,7 @@ async def _run(layout: Layout, argv: list[object]) -> str:
         job = await session.run(shlex.join(map(str, argv)))
         await asyncio.wait([job.exit], timeout=_SECONDS)
         return await job.output()
+    except SagentError as error:
+        return error.cause
     finally:
         await session.close()
