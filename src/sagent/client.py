@@ -24,10 +24,14 @@ class DaemonGone(SagentError):
     """There is no daemon to answer, and it was not this call's place to start one."""
 
 
+class DaemonStopped(DaemonGone):
+    """It was asked to stop, so nothing should start it again unasked."""
+
+
 class Client:
     def __init__(self, folder: Path | None = None) -> None:
         self.home = Home.locate()
-        self._folder = folder
+        self._folder, self._env = folder, dict(os.environ)
 
     def call(
         self,
@@ -39,7 +43,7 @@ class Client:
         **params: object,
     ) -> Any:
         """Ask the daemon. If it dies first, ask the next one: the key makes the repeat harmless."""
-        caller = {"key": key or self.new_key(), "folder": self._where(), "env": dict(os.environ)}
+        caller = {"key": key or self.new_key(), "folder": self._where(), "env": self._env}
         request = encode({"version": __version__, "method": method, "params": params, "caller": caller})
         for _ in range(_TRIES):
             frame = self._exchange(request, start, on_event)
@@ -48,8 +52,9 @@ class Client:
             error = frame.get("error")
             if error and error["code"] == Code.REFUSED:
                 raise SagentError(error["cause"], error["fix"])
-            if not start or (error and error["code"] == Code.STOPPING):
-                raise DaemonGone("The daemon has stopped.", "Its work goes on after `sagent daemon start`.")
+            if (is_stopping := bool(error and error["code"] == Code.STOPPING)) or not start:
+                kind = DaemonStopped if is_stopping else DaemonGone
+                raise kind("The daemon has stopped.", "Its work goes on after `sagent daemon start`.")
         raise SagentError("The daemon keeps ending before it answers.", "See `sagent daemon logs`.")
 
     @staticmethod
@@ -127,12 +132,12 @@ class Client:
             if vacant and child and child.poll():
                 raise self._last_words()
             if vacant and (child is None or child.poll() == 0):  # 0: it gave way to a daemon that has since gone
-                home = {"SAGENT_HOME": str(self.home.data)} if os.environ.get("SAGENT_HOME") else {}
+                home = {"SAGENT_HOME": str(self.home.data)} if self._env.get("SAGENT_HOME") else {}
                 with self.home.crash_log.open("wb") as stderr:
                     child = subprocess.Popen(
                         [sys.executable, "-P", "-m", "sagent.daemon"],
                         cwd="/",
-                        env=os.environ | home,
+                        env=self._env | home,
                         stdin=subprocess.DEVNULL,
                         stdout=stderr,
                         stderr=stderr,

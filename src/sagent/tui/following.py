@@ -1,8 +1,8 @@
 """Keeping up with the daemon's events, across its restarts."""
 
 import threading
-import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from sagent.client import Client, DaemonGone
 from sagent.errors import SagentError
@@ -18,29 +18,26 @@ class Follower(threading.Thread):
         super().__init__(daemon=True)
         self.screen, self.ended = client.new_key(), threading.Event()
         self._client, self._cursor, self._on_event = client, cursor, on_event
-        self._may_start = True
+        self._was_connected = False
 
     def run(self) -> None:
         while not self.ended.is_set():
             try:
                 self._client.call(
-                    "screens.follow",
-                    start=self._may_start,
-                    on_event=self._take,
-                    cursor=self._cursor,
-                    screen=self.screen,
+                    "screens.follow", start=False, on_event=self._take, cursor=self._cursor, screen=self.screen
                 )
             except SagentError as error:
-                self._may_start = False  # a daemon that crashed is started again; one that was stopped is left so
-                self._on_event({"kind": "disconnected", "why": error.cause})
-                time.sleep(_RECONNECT_SECONDS)
+                crashed = self._was_connected and type(error) is DaemonGone and not self.ended.is_set()
+                self._was_connected = False
+                if crashed:  # one that was stopped is left so
+                    with suppress(SagentError):
+                        self._client.call("status.show")
+                else:
+                    self._on_event({"kind": "disconnected", "why": error.cause})
+                    self.ended.wait(_RECONNECT_SECONDS)
 
     def _take(self, event: Json) -> None:
         if self.ended.is_set():
             raise DaemonGone("The screen has closed.")
-        self._may_start = True
-        if "number" in event:
-            if event["number"] <= self._cursor:  # the client asked again by itself, from where it first began
-                return
-            self._cursor = event["number"]
+        self._was_connected, self._cursor = True, event.get("number", self._cursor)
         self._on_event(event)
