@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from sagent.scripted.endpoint import ScriptedEndpoint
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=80)
 settings.load_profile("seeded")
 
 

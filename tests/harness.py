@@ -194,12 +194,14 @@ class World:
         return result.stderr
 
     def ask(self, method, **params):
-        """Only for looking on: starting the command for each glance would double the time that the tests take."""
+        """For looking on and setting the scene: the command for each would double the time that the tests take."""
         with mock.patch.dict(os.environ, self.env, clear=True):
-            return Client(self.root).call(method, **params)
+            return Client(self.repo.path if self.repo.path.exists() else self.root).call(method, **params)
 
     def start(self, title, *steps, flags=(), check=None, **options):
         self.worker(title, *steps or [done()])
+        if not (flags or check or options):
+            return self.ask("tasks.start", text=title)["id"]
         return self.json("tasks", "start", title, *flags, *(["--check", check] if check else []), **options)["id"]
 
     def wait(self, id):

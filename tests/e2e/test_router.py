@@ -68,7 +68,7 @@ def test_the_window_stays_bounded_and_knows_the_open_tasks(world):
     world.task("Fix add", FIX, done())
 
     for number in range(20):
-        world.run("send", "-", stdin=f"message {number} ".encode() + b"word " * 100_000)
+        world.ask("chat.send", text=f"message {number} " + "word " * 100_000)
 
     assert max(request.tokens for request in world.router_requests) < 24_000
     assert all(part in world.router_requests[-1].text for part in ('t1 "Fix add" in app: ready', "message 19"))

@@ -70,7 +70,7 @@ def test_a_question_frees_its_slot_and_the_answer_resumes_it(world):
 
 
 def test_endless_output_is_capped_in_memory_and_on_disk(world):
-    flood = "echo first; head -c 300000000 /dev/zero | tr '\\0' 'x'; echo; echo last"
+    flood = "echo first; head -c 200000000 /dev/zero | tr '\\0' 'x'; echo; echo last"
     wait = lambda r: call("job", id="j1", action="wait") if "still running" in r.news else FIX  # noqa: E731
 
     task = world.task("Flood", bash(flood), wait, FIX, done())

@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, cast
 
-from textual.app import App, SuspendNotSupported
+from textual.app import App, ScreenStackError, SuspendNotSupported
 
 from sagent.errors import SagentError
 from sagent.protocol import Json
@@ -49,6 +49,8 @@ class Acting:
         async def run() -> None:
             try:
                 await act
+            except ScreenStackError:  # the person left before the daemon answered
+                return
             except SagentError as error:
                 said = printable(f"{error.cause}\n{error.fix}".strip())
                 self._app.notify(said, severity="error", timeout=12, markup=False)

@@ -210,6 +210,8 @@ class ChatScreen(LiveScreen):
         return [choice for choice in choices if choice.startswith(typed)]
 
     def _frame(self) -> None:
+        if not self.app.is_running:  # a last callback, as the screen is taken apart
+            return
         board = self.host.board
         place = looks.plain(self.host.opening["repo"] or "no repository", "bold")
         is_thinking = (

@@ -197,6 +197,8 @@ class Dashboard(LiveScreen):
         self._frame()
 
     def _frame(self) -> None:
+        if not self.app.is_running:  # a last callback, as the screen is taken apart
+            return
         for rows in (self.feed, self.list):
             rows.set_class(rows is self._source, "source")
         board = self.host.board
