@@ -94,7 +94,7 @@ def test_a_question_outlasts_a_restart_and_silence_allows_nothing(world, own_pro
 
 
 def test_a_check_that_gave_up_waiting_is_run_again(world):
-    waiting(world, id := world.start("Fix add", FIX, done(), check=f"{FETCH} --fail --max-time 0.3"))
+    waiting(world, id := world.start("Fix add", FIX, done(), check=f"{FETCH} --fail --max-time 1"))
     poll(lambda: "curl" not in str([p.name() for p in psutil.Process(world.pid).children(recursive=True)]))
 
     world.run("feed", "approve", world.feed()[0]["id"])

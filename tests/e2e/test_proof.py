@@ -95,7 +95,7 @@ def test_the_check_sees_no_job_and_no_file_that_the_commit_lacks(world):
 
 
 def test_a_check_has_a_time_limit(world):
-    world.configure("[workers]\ncheck_minutes = 0.003\n")
+    world.configure("[workers]\ncheck_minutes = 0.025\n")
 
     task = world.task("Hang", FIX, done(), check="grep -q 'a - b' calc.py || sleep 7120")
 

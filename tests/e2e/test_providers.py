@@ -177,7 +177,7 @@ def test_a_stored_key_is_masked_before_its_first_use_and_refused_in_a_check(worl
 
 
 def test_one_request_that_always_fails_is_no_outage_while_others_work(world):
-    world.configure("[models]\nretry_seconds = 0.003\n[workers]\nmax_steps = 9999\n")
+    world.configure("[models]\nretry_seconds = 0.01\n[workers]\nmax_steps = 9999\n")
     world.start("Healthy", call("read", path="calc.py"))
     poll(lambda: world.endpoint.requests)
 

@@ -65,7 +65,9 @@ class Composer(TextArea):
         event.prevent_default()
 
     def _release(self) -> None:
-        if self._held:
+        if self._held and (self.app.message_queue_size or self.message_queue_size):  # the next key may be among them
+            self._held = self._held[0], self.set_timer(_BURST_SECONDS, self._release)
+        elif self._held:
             (held, _), self._held = self._held, None
             self._act(held.key)
 
