@@ -25,8 +25,8 @@ def endpoint():
 
 
 @pytest.fixture
-def world(tmp_path_factory, endpoint):
-    world = World(tmp_path_factory.mktemp("w").resolve(), endpoint)
+def world(request, tmp_path_factory, endpoint):
+    world = World(tmp_path_factory.mktemp("w").resolve(), endpoint, forked=not request.node.get_closest_marker("cold"))
     yield world
     world.close()
     logs = "".join(log.read_text() for log in world.home.glob("state/daemon.*") if log.suffix in (".log", ".stderr"))

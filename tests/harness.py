@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 import psutil
+from nursery import fork_daemon
 
 from sagent.client import Client
 from sagent.scripted.script import Answer, call
@@ -98,7 +99,9 @@ class Repo:
 
 
 class World:
-    def __init__(self, root, endpoint):
+    def __init__(self, root, endpoint, forked=False):
+        """With `forked`, the first daemon comes from the nursery. Commands start any later one, as ever."""
+        self.forked = forked
         self.root, self.endpoint, self.home = root, endpoint, root / "sagent"
         self.router_steps = lambda request: Answer("Hello.")
         self.worker_steps = {}
@@ -169,6 +172,8 @@ class World:
 
     def spawn(self, *arguments, cwd=None, env=None, **options):
         environment = {name: value for name, value in (self.env | (env or {})).items() if value is not None}
+        if arguments[0] not in ("config", "daemon", "demo") and "--help" not in arguments:
+            self.fork_first_daemon(environment)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         process = subprocess.Popen([SAGENT, *arguments], cwd=cwd or self.repo.path, env=environment, **pipes)
         self.background.append(process)
@@ -195,6 +200,7 @@ class World:
 
     def ask(self, method, **params):
         """For looking on and setting the scene: the command for each would double the time that the tests take."""
+        self.fork_first_daemon(self.env)
         with mock.patch.dict(os.environ, self.env, clear=True):
             return Client(self.repo.path if self.repo.path.exists() else self.root).call(method, **params)
 
@@ -228,6 +234,14 @@ class World:
         return "\n".join(self.results_of(task["id"])[:-1])
 
     # The daemon
+
+    def fork_first_daemon(self, env):
+        state = self.home / "state"
+        if self.forked and env.get("SAGENT_HOME") == str(self.home) and not (state / "daemon.lock").exists():
+            self.forked = False
+            state.mkdir(mode=0o700, parents=True, exist_ok=True)
+            pid = fork_daemon(env, state / "daemon.stderr")
+            poll(lambda: (state / "daemon.sock").exists() or not is_running(pid))
 
     @property
     def pid(self):

@@ -16,6 +16,8 @@ from harness import FIX, Hold, done, is_running, poll
 
 import sagent
 
+pytestmark = pytest.mark.cold
+
 
 def test_many_commands_at_once_start_one_daemon(world):
     commands = [world.spawn("status", "--json") for _ in range(6)]

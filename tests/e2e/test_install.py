@@ -8,9 +8,12 @@ import sysconfig
 from pathlib import Path
 
 import harness
+import pytest
 from harness import ADDS, FIX, FIXED, done
 
 ROOT = Path(__file__).parents[2]
+
+pytestmark = pytest.mark.cold
 
 
 def test_a_wheel_holds_everything(world, monkeypatch):

@@ -14,6 +14,7 @@ DETACHED = "setsid" if sys.platform == "linux" else ""
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs mounts and a private loopback")
 
 
+@pytest.mark.cold
 def test_a_script_finds_no_key_and_writes_nothing_outside(world):
     home = Path(world.env["HOME"])
     (home / ".ssh").mkdir()
