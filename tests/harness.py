@@ -105,6 +105,7 @@ class World:
         self.root, self.endpoint, self.home = root, endpoint, root / "sagent"
         self.router_steps = lambda request: Answer("Hello.")
         self.worker_steps = {}
+        self.summaries = lambda request: Answer("Things were said.")
         self.background = []
         endpoint.script = self.answer
         (root / "home").mkdir()
@@ -148,6 +149,8 @@ class World:
     def answer(self, request):
         if "start_task" in request.tools:
             return self.router_steps(request)
+        if not request.tools:
+            return self.summaries(request)
         title = re.search(r"# Task: (.*)", request.text)
         steps = self.worker_steps.get(title and title[1], [done()])
         step = steps if callable(steps) else steps[min(request.step, len(steps) - 1)]
@@ -172,7 +175,7 @@ class World:
 
     def spawn(self, *arguments, cwd=None, env=None, **options):
         environment = {name: value for name, value in (self.env | (env or {})).items() if value is not None}
-        if arguments[0] not in ("config", "daemon", "demo") and "--help" not in arguments:
+        if arguments and arguments[0] not in ("config", "daemon", "demo") and "--help" not in arguments:
             self.fork_first_daemon(environment)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         process = subprocess.Popen([SAGENT, *arguments], cwd=cwd or self.repo.path, env=environment, **pipes)

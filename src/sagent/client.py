@@ -6,7 +6,8 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +86,18 @@ class Client:
                 raise SagentError(f"The daemon (process {pid}) does not stop.", f"`kill -9 {pid}` loses no work.")
             time.sleep(_POLL_SECONDS)
         return told is not None
+
+    @contextmanager
+    def daemon_kept_away(self) -> Iterator[None]:
+        """Stop the daemon and hold its lock. Commands that need one wait meanwhile."""
+        with self.home.lock.open("ab") as lock:
+            while True:
+                self.stop()
+                with suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+            lock.truncate(0)
+            yield
 
     def _where(self) -> str:
         try:

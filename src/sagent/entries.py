@@ -10,6 +10,8 @@ class Said:
 
     text: str
     opens_window: bool = False
+    facts: tuple[str, ...] = ()  # the parts of the text that hold until others under the same first line are told
+    summary: str = ""  # the part that sums up earlier windows
     kind: Literal["said"] = "said"
 
 
@@ -48,10 +50,20 @@ class Result:
 
 
 Entry = Said | Reply | Result
+_SPEAKERS = {"said": "input", "reply": "you", "result": "result"}
 
 
 def as_text(entry: Entry) -> str:
-    """An entry as a person, or a model after a compaction, would read it."""
     if isinstance(entry, Reply):
         return "\n".join(filter(None, [entry.text, *(f"{call.name} {call.arguments}" for call in entry.calls)]))
     return entry.text
+
+
+def retold(entry: Entry) -> str:
+    """An entry in a plain account of a transcript, less what a new window is told afresh."""
+    if isinstance(entry, Said) and entry.opens_window:
+        return ""
+    text = as_text(entry)
+    for fact in entry.facts if isinstance(entry, Said) else ():
+        text = text.replace(fact, "")
+    return f"[{_SPEAKERS[entry.kind]}] {text.strip()}"

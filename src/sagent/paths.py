@@ -106,3 +106,8 @@ def main_checkout(checkout: Path) -> Path:
         return checkout
     git_dir = (checkout / os.fsdecode(pointer.read_bytes()).removeprefix("gitdir:").strip()).resolve()
     return git_dir.parents[2] if git_dir.parts[-3:-1] == (".git", "worktrees") else checkout
+
+
+def repo_scope(checkout: str | None) -> str:
+    """What grants and notes for "this repository" are kept under. Tasks with no repository share one."""
+    return str(main_checkout(Path(checkout))) if checkout else "scratch"

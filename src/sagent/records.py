@@ -1,13 +1,20 @@
-"""The things that sagent keeps: messages, tasks, feed items and grants."""
+"""The things that sagent keeps: messages, tasks, feed items, notes and grants."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from pathlib import Path
 from typing import Literal
+
+from sagent.paths import fingerprint
 
 
 def now() -> str:
     return datetime.now().astimezone().isoformat(timespec="milliseconds")
+
+
+def today() -> str:
+    return now()[:10]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +28,11 @@ class Origin:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
-    id: str
+    id: str = ""
     sender: Literal["owner", "sagent"]
     text: str
-    at: str
+    at: str = field(default_factory=now)
+    thread: str
     origin: Origin | None = None
     status: Literal["pending", "read", "answered"] = "pending"
     reply: str | None = None  # the id of the message that answers this one
@@ -47,6 +55,10 @@ class State(StrEnum):
     @property
     def under_way(self) -> bool:
         return self in (State.QUEUED, State.WORKING, State.WAITING)
+
+    @property
+    def is_open(self) -> bool:
+        return self not in (State.MERGED, State.DROPPED, State.DONE)
 
     def may_become(self, other: "State") -> bool:
         """Only a person's act takes up a finished task again, and nothing takes up a merged or dropped one."""
@@ -89,6 +101,7 @@ class Report:
     repro: str | None = None
     findings: str | None = None
     files: tuple[str, ...] = ()
+    id: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +110,7 @@ class Changes:
     added: int = 0
     removed: int = 0
     tests: tuple[str, ...] = ()  # the changes to tests and their configuration, such as "deleted tests/test_a.py"
+    diff: str = ""  # its id
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +118,7 @@ class Spent:
     steps: int = 0
     tokens: int = 0
     seconds: float = 0
+    usd: float = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -120,6 +135,9 @@ class Task:
     uncommitted: bool = False
     follows: str | None = None
     request: str | None = None  # the message that asked for it
+    threads: tuple[str, ...] = ()  # of that message, and of those that followed it up
+    related: tuple[str, ...] = ()  # the tasks whose reports it was given
+    model: str = ""  # in place of the Workers' usual one
     check: Command | None = None
     setup: Command | None = None
 
@@ -187,8 +205,52 @@ class FeedItem:
     task: str | None = None
     repo: str | None = None
     host: str | None = None
+    cap: Literal["day", "task"] | None = None  # the one that approving it raises
     at: str = field(default_factory=now)
     answer: str | None = None  # how it was closed; None while it is open
+
+
+@dataclass(frozen=True, slots=True)
+class Spill:
+    id: str
+    kind: Literal["output", "report", "diff"]
+    task: str
+    title: str
+    size: int
+    at: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Note:
+    """An instruction is in the owner's own words, a note in the Router's, and a finding in a Worker's."""
+
+    id: str = ""
+    kind: Literal["instruction", "note", "finding"]
+    text: str
+    repo: str | None  # None: everywhere
+    source: str | None  # a message or a task; None when it was typed with `sagent memory`
+    at: str = field(default_factory=now)
+
+    @property
+    def owner(self) -> str:
+        return notes_of(self.repo)
+
+
+def notes_of(repo: str | None) -> str:
+    return f"notes{fingerprint(Path(repo)) if repo else ''}"
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """What some model calls came to."""
+
+    calls: int = 0
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+    repeated: int = 0  # the input that a cache could have served
+    unpriced: int = 0  # the tokens that `usd` leaves out
+    usd: float = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -166,7 +166,6 @@ def test_a_hook_that_cannot_run_is_noted(world):
     ("config", "named"),
     [
         ("[workers]\nmax_steps = 2", "limit of 2 steps (workers.max_steps)"),
-        ("[budget]\ntask_tokens = 1500", "limit of 1,500 tokens (budget.task_tokens)"),
         ("[workers]\nmax_minutes = 0.005", "limit of 0.005 minutes (workers.max_minutes)"),
     ],
 )

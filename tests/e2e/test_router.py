@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from harness import FIX, Hold, bash, done, poll, processes_with
 
 from sagent.scripted.script import Answer, call, error
@@ -74,6 +75,7 @@ def test_the_window_stays_bounded_and_knows_the_open_tasks(world):
     assert all(part in world.router_requests[-1].text for part in ('t1 "Fix add" in app: ready', "message 19"))
 
 
+@pytest.mark.cold
 def test_a_message_over_a_megabyte_or_an_empty_one_is_refused(world):
     assert "over 1 MB" in world.refusal("send", "-", stdin=b"x" * 1_000_001)
     assert not (world.home / "state/daemon.sock").exists()

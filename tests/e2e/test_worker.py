@@ -76,7 +76,11 @@ def test_endless_output_is_capped_in_memory_and_on_disk(world):
     task = world.task("Flood", bash(flood), wait, FIX, done())
 
     shown = "".join(world.results_of(task["id"])[:2])
-    assert (shown.startswith("first\n"), "last\n[exit 0]" in shown, "bytes left out" in shown) == (True, True, True)
+    assert (shown.startswith("first\n"), "last\n[exit 0]" in shown, "characters left out" in shown) == (
+        True,
+        True,
+        True,
+    )
     assert len(shown) < 17_000
     assert sum(file.stat().st_size for file in world.home.rglob("*") if file.is_file()) < 10 << 20
     assert psutil.Process(world.pid).memory_info().rss < 150 << 20

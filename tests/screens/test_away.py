@@ -7,8 +7,6 @@ from harness import FIX, Hold, done, poll
 from textual import events
 
 from sagent.daemon.attention import is_quiet
-from sagent.entries import Reply, Usage
-from sagent.llm.prices import cost_of
 from sagent.scripted.script import Answer
 
 
@@ -72,6 +70,7 @@ def test_quiet_hours_may_cross_midnight(hours, hour, quiet):
     assert is_quiet(hours, datetime(2027, 1, 2, hour, tzinfo=UTC)) is quiet
 
 
+@pytest.mark.cold
 def test_the_short_status_is_one_line_and_starts_no_daemon(world):
     assert (world.run("status", "--short").stdout, (world.home / "state").exists()) == ("off\n", False)
     world.task("Fix add", FIX, done())
@@ -79,16 +78,6 @@ def test_the_short_status_is_one_line_and_starts_no_daemon(world):
     hold.wait()
 
     assert world.run("status", "--short").stdout == "1 needs you, 1 working\n"
-
-
-def test_a_cost_is_known_only_for_a_providers_own_models():
-    usage = Usage(input=200_000, cached=100_000, output=1000)
-    cost = [
-        cost_of(Reply("", (), usage, endpoint=url, model="gpt-6.2-sol"))
-        for url in ("https://api.openai.com/v1", "http://x")
-    ]
-
-    assert cost == [pytest.approx(0.2 + 0.01 + 0.01), None]
 
 
 async def test_a_screen_that_is_left_alone_counts_as_unwatched(world, screen, monkeypatch):

@@ -5,18 +5,21 @@ import json
 import time
 from contextlib import suppress
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sagent.config.live import Settings
-from sagent.entries import Result, Said
+from sagent.entries import Result, Said, Usage
 from sagent.llm import chat, responses
 from sagent.llm import model as model_module
-from sagent.llm.access import Access, Sourced
+from sagent.llm.access import Access, Endpoint, Sourced
 from sagent.llm.failures import Outage, Overflow, Passing, Rejected, classify
 from sagent.llm.model import Model
+from sagent.llm.prices import cost_of, is_priced
+from sagent.llm.providers import provider_at
 from sagent.llm.wire import Request, StreamError, ToolSpec
 from sagent.scripted.script import Answer, Failure, call, error
 from sagent.scripted.streams import chat_chunks
@@ -36,7 +39,7 @@ def converse(tmp_path, endpoint):
         file, entries, replies = tmp_path / "config.toml", [], []
         access = Access(Settings(file), no_key)
         access.hand_over({"SAGENT_BASE_URL": endpoint.url})
-        model = Model(access, "worker")
+        model = Model(access, "worker", mock.Mock())
         try:
             for number, lines in enumerate(settings):
                 quick = "retry_seconds = 0.001"
@@ -179,3 +182,18 @@ def test_a_stream_is_given_up_after_the_machine_has_slept(endpoint, converse, mo
     endpoint.script = script
 
     assert converse()[0].text == "Awake."
+
+
+@pytest.mark.parametrize(
+    ("url", "model", "usd"),
+    [
+        ("https://api.openai.com/v1", "gpt-6.2-sol", pytest.approx(0.2 + 0.01 + 0.01)),
+        ("http://gateway.invalid", "openai/gpt-6.2-sol", pytest.approx(0.2 + 0.01 + 0.01)),
+        ("http://gateway.invalid", "my-own", None),
+        ("http://localhost:11434/v1", "gpt-6.2-sol", None),
+    ],
+)
+def test_a_cost_comes_from_the_price_list_unless_the_server_is_a_local_preset(url, model, usd):
+    endpoint = Endpoint(provider_at(url), "chat", model, Sourced())
+
+    assert (cost_of(endpoint, Usage(200_000, 100_000, 1000)) if asyncio.run(is_priced(endpoint)) else None) == usd

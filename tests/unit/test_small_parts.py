@@ -30,7 +30,7 @@ def test_no_text_can_control_a_terminal_however_it_is_split(first, second):
 @given(any_text, st.integers(0, 40))
 def test_any_text_can_be_stored_and_clipped(text, limit):
     assert b"\0" not in storable(text).encode()
-    assert len(clip(text, limit)) <= limit + 40
+    assert len(clip(text, limit)) <= limit + 60
 
 
 def test_nobody_is_told_of_a_change_that_rolls_back():

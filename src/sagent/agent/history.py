@@ -1,20 +1,18 @@
 """The window of a transcript that the model sees."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from itertools import takewhile
 from typing import Protocol
 
 from sagent.entries import Entry, Reply, Result, Said, as_text
-from sagent.text import clip
+from sagent.text import tokens_in
 
-CHARACTERS_A_TOKEN = 3  # on the safe side for code and JSON
+_TOKENS_AN_ENTRY = 10
 INTERRUPTED = (
     "Interrupted: this call may have run fully, partly or not at all, and its processes have ended. "
     "Check what happened before you repeat it."
 )
-_RETOLD_ENTRY = 2000
-_SPEAKERS = {"said": "input", "reply": "you", "result": "result"}
 
 
 class Journal(Protocol):
@@ -56,31 +54,33 @@ class History:
     def awaits_reply(self) -> bool:
         return bool(self.entries) and not isinstance(self.entries[-1], Reply)
 
-    def tokens(self) -> int:
+    @property
+    def seen(self) -> list[Entry]:
+        """All but the input at the end, which the model has not answered yet."""
+        unseen = takewhile(lambda entry: isinstance(entry, Said) and not entry.opens_window, reversed(self.entries))
+        return self.entries[: len(self.entries) - len(list(unseen))]
+
+    @property
+    def summary(self) -> str:
+        return self.entries[0].summary if self.entries and isinstance(self.entries[0], Said) else ""
+
+    def untold(self, facts: Mapping[str, str]) -> list[str]:
+        """Of these facts, by their headings, those that this window lacks or has out of date."""
+        told = dict(f.split("\n", 1) for entry in self.entries if isinstance(entry, Said) for f in entry.facts)
+        current = {heading: fact or "(none any more)" for heading, fact in facts.items() if fact or heading in told}
+        return [f"{heading}\n{fact}" for heading, fact in current.items() if told.get(heading) != fact]
+
+    def tokens(self, prompt_tokens: int) -> int:
         """The provider's last count, and an estimate of what came since."""
         estimate = 0
         for entry in reversed(self.entries):
             if isinstance(entry, Reply) and entry.usage.input:
                 return estimate + entry.usage.input + entry.usage.output
-            estimate += len(as_text(entry).encode()) // CHARACTERS_A_TOKEN
-        return estimate
+            estimate += tokens_in(as_text(entry)) + _TOKENS_AN_ENTRY
+        return estimate + prompt_tokens
 
-    def compact(self, preface: str, tokens: int, leave_out: int = 0) -> None:
-        """Open a new window: the preface, then as many of the latest entries as fit, less the last `leave_out`.
-
-        They are retold as plain text, so no call is parted from its result and no reasoning from what it signed.
-        Input that the model has not seen yet is carried over whole.
-        """
-        newest_first = self.entries[::-1][leave_out:]
-        unseen = list(takewhile(lambda entry: isinstance(entry, Said) and not entry.opens_window, newest_first))
-        room, retold = tokens * CHARACTERS_A_TOKEN, list[str]()
-        for entry in newest_first[len(unseen) :]:
-            told = clip(as_text(entry), max(room, _RETOLD_ENTRY) if not retold else _RETOLD_ENTRY)
-            room -= len(told.encode())
-            if retold and (room < 0 or (isinstance(entry, Said) and entry.opens_window)):
-                break
-            retold.append(f"[{_SPEAKERS[entry.kind]}] {told}")
-        latest = "\n\n".join(["Earlier steps no longer fit. The latest were:", *reversed(retold)])
-        window = [Said(f"{preface}\n\n{latest}".strip(), opens_window=True), *reversed(unseen)]
+    def open_window(self, opening: Said) -> None:
+        """Input that the model has not seen yet is carried over whole."""
+        window = [opening, *self.entries[len(self.seen) :]]
         self.record(window.copy)
         self.entries = window

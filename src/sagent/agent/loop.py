@@ -1,20 +1,24 @@
 """Read the news, ask the model, run its calls, and again."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
+from sagent.agent import compaction
 from sagent.agent.history import History
 from sagent.agent.tools import Change, Malformed, Outcome, Tool
-from sagent.entries import Call, Entry, Reply, Result, Said
+from sagent.entries import Call, Entry, Reply, Result, Said, as_text
 from sagent.errors import SagentError, StorageError
 from sagent.llm.failures import Overflow
 from sagent.llm.model import Model
 from sagent.llm.wire import Request
+from sagent.text import tokens_in
 
 log = logging.getLogger(__name__)
 
+_FULL = 0.9  # the newest entries are only estimated
 _MOST_MALFORMED_REPLIES = 5
 _CUT_SHORT = "Your reply hit the output limit in the middle of this call, so it was not run."
 
@@ -42,8 +46,11 @@ class Role(Protocol):
 
     def window_tokens(self) -> int: ...
 
-    def preface(self) -> str:
-        """What a new window must start with."""
+    def preface(self, window: int) -> str:
+        """What a new window of this many tokens must start with."""
+
+    def facts(self, window: int) -> Mapping[str, str]:
+        """By their headings: what every window must hold. One that has changed is told again, with the next news."""
 
 
 @dataclass
@@ -71,21 +78,42 @@ class Agent:
                 return reply
         return None
 
+    def reopen(self, window: int, summary: str | None = None, retelling: bool = True) -> None:
+        """Open a new window, by code alone. With no new summary, the earlier one stands."""
+        facts = [self.mask(f"{heading}\n{fact}") for heading, fact in self.role.facts(window).items() if fact]
+        summary = self.history.summary if summary is None else summary
+        compaction.reopen(self.history, self.role.preface(window), facts, summary, window // 6 * retelling, self.mask)
+
     def _news(self) -> Iterator[Entry]:
         if news := self.role.take_news():
-            yield Said(self.mask(news))
+            facts = self.role.facts(self.role.window_tokens())
+            untold = self.history.untold({heading: self.mask(fact) for heading, fact in facts.items()})
+            yield Said("\n\n".join([*untold, self.mask(news)]), facts=tuple(untold))
         elif not self.history.awaits_reply:
             yield Said("Go on.")
 
     async def _ask(self) -> Reply:
-        window = self.role.window_tokens()
-        if self.history.tokens() > window and len(self.history.entries) > 1:
-            self.history.compact(self.mask(self.role.preface()), window // 4)
+        window, tokens = self.role.window_tokens(), self.history.tokens(self._prompt_tokens)
+        # Where a new window would be hardly smaller (the brief alone fills it, say), each step would open another.
+        if tokens > window * _FULL and self._tokens_to_shed() > window // 8:
+            await self._compact(window)
         try:
             return await self._complete()
         except Overflow:
-            self.history.compact(self.mask(self.role.preface()), min(window, self.history.tokens()) // 8)
+            await self._compact(min(window, self.history.tokens(self._prompt_tokens)) // 2)
             return await self._complete()
+
+    async def _compact(self, window: int) -> None:
+        is_worth_it = self._tokens_to_shed() > window // 6  # else all of it is retold anyway
+        self.reopen(window, await compaction.summarise(self.history, self.model, window) if is_worth_it else None)
+
+    def _tokens_to_shed(self) -> int:
+        steps = self.history.seen[1:]
+        return sum(max(tokens_in(as_text(step)), step.usage.output if isinstance(step, Reply) else 0) for step in steps)
+
+    @cached_property
+    def _prompt_tokens(self) -> int:
+        return tokens_in(self.prompt + str([tool.spec for tool in self.tools]))
 
     async def _complete(self) -> Reply:
         specs = [tool.spec for tool in self.tools]

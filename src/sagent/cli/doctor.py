@@ -19,6 +19,7 @@ def doctor(as_json: AsJson = False) -> None:
 def _described(findings: list[Json]) -> str:
     rows = []
     for finding in findings:
-        rows.append(("ok" if finding["ok"] else "FAIL", finding["name"], finding["detail"]))
+        verdict = "FAIL" if not finding["ok"] else "note" if finding["fix"] else "ok"
+        rows.append((verdict, finding["name"], finding["detail"]))
         rows += [("", "", f"Fix: {finding['fix']}")] if finding["fix"] else []
     return table(rows)

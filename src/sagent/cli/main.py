@@ -13,7 +13,10 @@ from sagent import __version__
 from sagent.errors import SagentError, UsageError, explained
 from sagent.text import printable
 
-NOUNS = ("chat", "send", "tasks", "feed", "allow", "status", "doctor", "setup", "demo", "config", "daemon")
+NOUNS = (
+    *("chat", "send", "tasks", "feed", "search", "recall", "memory", "allow"),
+    *("status", "usage", "doctor", "setup", "demo", "config", "backup", "restore", "daemon"),
+)
 
 
 class LazyGroup(TyperGroup):

@@ -1,5 +1,5 @@
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -19,6 +19,10 @@ def setup(
     ] = None,
     router_model: Annotated[str | None, typer.Option(metavar="ID", help="The light model, which talks.")] = None,
     worker_model: Annotated[str | None, typer.Option(metavar="ID", help="The strong model, which works.")] = None,
+    role: Annotated[
+        Literal["router", "worker", "fallback"] | None, typer.Option(help="Give this role a provider of its own.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="ID", help="With --role, its model; else every role's.")] = None,
     key_stdin: Annotated[
         bool, typer.Option("--key-stdin", help="Read a key from standard input, and store it.")
     ] = False,
@@ -33,7 +37,12 @@ def setup(
         offer = guide.keep_key(offer, sys.stdin.read())
     elif asking or yes:
         offer = guide.settle_key(offer)
-    show(guide.save(offer, router_model, worker_model), as_json, _described)
+    if role:
+        named = model or (router_model if role == "router" else worker_model)
+        saved = guide.save_role(offer, role, named)
+        show(saved, as_json, lambda _: f"The {role} is {saved['model']}, at {_name(saved)}. `sagent doctor` tests it.")
+    else:
+        show(guide.save(offer, router_model or model, worker_model or model), as_json, _described)
 
 
 def first_run(client: Client) -> None:
@@ -98,16 +107,26 @@ class _Guide:
             file, "models.base_url" if custom else "models.provider", offer["base_url"] if custom else offer["provider"]
         )
         unset_value(file, "models.provider" if custom else "models.base_url")
-        set_value(file, "models.router", router)
-        set_value(file, "models.worker", worker)
+        for role, model in (("router", router), ("worker", worker)):
+            set_value(file, f"models.{role}", model)
+            unset_value(file, f"models.{role}_provider")
         self._client.call("status.show")  # parked work goes on
         return offer | {"light": router, "strong": worker}
+
+    def save_role(self, offer: Json, role: str, model: str | None) -> Json:
+        from sagent.config.editing import set_value
+
+        model = model or self._model("Model", offer["light" if role == "router" else "strong"])
+        set_value(self._client.home.config, f"models.{role}_provider", _name(offer))
+        set_value(self._client.home.config, f"models.{role}", model)
+        self._client.call("status.show")
+        return offer | {"role": role, "model": model}
 
     def _model(self, question: str, suggestion: str | None) -> str:
         if self._asking:
             return str(typer.prompt(question, default=printable(suggestion) if suggestion else None))
         if not suggestion:
-            raise SagentError("The server suggests no model.", "Name one with --worker-model.")
+            raise SagentError("The server suggests no model.", "Name one with --model.")
         return suggestion
 
 

@@ -78,6 +78,7 @@ def ensure_set_up(client: Client) -> None:
         if not (
             models.provider
             or models.base_url
+            or (models.router_provider and models.worker_provider)
             or client.call("status.show")["settings"]["models.base_url"]["source"] == "$SAGENT_BASE_URL"
         ):
             from sagent.cli.setup import first_run

@@ -6,6 +6,7 @@ from sagent.cli.shared import AsJson, connect, new_app, show
 from sagent.client import DaemonGone
 from sagent.errors import SagentError
 from sagent.protocol import Json
+from sagent.text import in_bytes
 from sagent.tui.lines import table
 
 app = new_app()
@@ -20,7 +21,11 @@ def status(
 ) -> None:
     """Show how the daemon is, and where each setting comes from."""
     try:
-        show(connect().call("status.show", start=not short), as_json, _in_short if short else _described)
+        show(
+            connect().call("status.show", start=not short, with_disk=not short),
+            as_json,
+            _in_short if short else _described,
+        )
     except SagentError as error:
         if not short:
             raise
@@ -43,6 +48,7 @@ def _described(status: Json) -> str:
         ),
         ("tasks", tasks),
         ("feed", f"{status['feed']} open" if status["feed"] else "nothing needs you"),
+        ("disk", ", ".join(f"{k} {'being measured' if n is None else in_bytes(n)}" for k, n in status["disk"].items())),
         ("config", status["config"]),
         ("state", status["state"]),
     ]

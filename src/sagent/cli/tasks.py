@@ -50,6 +50,7 @@ def start(
     uncommitted: Annotated[
         bool, typer.Option("--uncommitted", help="Start from your edits, and land as edits.")
     ] = False,
+    model: Annotated[str, typer.Option(metavar="ID", help="Another model of the Workers' provider.")] = "",
     repo: Repo = None,
     as_json: AsJson = False,
 ) -> None:
@@ -57,7 +58,9 @@ def start(
     client, message = connect(repo), message_from(text)
     if not as_json:
         ensure_set_up(client)
-    task = client.call("tasks.start", text=message, check=check, read_only=read_only, uncommitted=uncommitted)
+    task = client.call(
+        "tasks.start", text=message, check=check, read_only=read_only, uncommitted=uncommitted, model=model
+    )
     show(task, as_json, lines.started)
 
 

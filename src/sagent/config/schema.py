@@ -28,7 +28,12 @@ class Models:
     api: str = _one_of("auto", "chat", "responses")
     router: str = ""
     worker: str = ""
+    fallback: str = ""
+    router_provider: str = ""
+    worker_provider: str = ""
+    fallback_provider: str = ""
     context_tokens: int = 128_000
+    router_tokens: int = 24_000
     first_token_seconds: float = 300.0
     stall_seconds: float = 90.0
     retry_seconds: float = 0.5
@@ -36,7 +41,17 @@ class Models:
 
 @dataclass(frozen=True)
 class Budget:
+    daily_usd: float = 25.0
+    task_usd: float = 5.0
+    daily_tokens: int = 50_000_000
     task_tokens: int = 10_000_000
+    memory_tokens: int = 2000
+
+
+@dataclass(frozen=True)
+class Keep:
+    output_days: float = 30.0
+    worktree_days: float = 14.0
 
 
 @dataclass(frozen=True)
@@ -68,11 +83,12 @@ class Config:
     workers: Workers = Workers()
     models: Models = Models()
     budget: Budget = Budget()
+    keep: Keep = Keep()
     notify: Notify = Notify()
     repos: dict[str, RepoSettings] = field(default_factory=dict)
 
 
-SECTIONS: dict[str, type] = {"workers": Workers, "models": Models, "budget": Budget, "notify": Notify}
+SECTIONS: dict[str, type] = {"workers": Workers, "models": Models, "budget": Budget, "keep": Keep, "notify": Notify}
 KEYS = {f"{name}.{setting.name}": setting for name, section in SECTIONS.items() for setting in fields(section)}
 REPO_KEYS = {setting.name: setting for setting in fields(RepoSettings)}
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

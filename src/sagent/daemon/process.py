@@ -30,13 +30,16 @@ async def serve(home: Home, env: Mapping[str, str]) -> None:
     log.info("sagent %s started as process %d", __version__, os.getpid())
     daemon.pool.start()
     daemon.services.outages.retry()
+    daemon.services.budget.look_for_change()
     await server.listen()
     try:
         async with asyncio.TaskGroup() as group:
-            routing = group.create_task(daemon.router.run())
+            loops = (daemon.router.run(), daemon.housekeeping.keep_indexing(), daemon.housekeeping.keep_sweeping())
+            running = [group.create_task(each) for each in loops]
             group.create_task(_warm_up())
             await server.stopped()
-            routing.cancel()
+            for loop in running:
+                loop.cancel()
     finally:
         await daemon.pool.close()
         daemon.store.close()

@@ -43,6 +43,10 @@ def task_view(services: Services, task: Task, whole: bool = True) -> Json:
         "dirty": task.dirty,
         "sandbox": "off" if task.unconfined else "on",
         "follows": task.follows,
+        "related": task.related,
+        "model": task.model or None,
+        "report": task.report.id if task.report else None,
+        "diff": changes.diff or None,
         "files": task.files,
         "notes": task.notes,
         "doing": services.doing.get(task.id) if task.state is State.WORKING else None,
@@ -70,6 +74,7 @@ def message_view(message: Message) -> Json:
         "sender": message.sender,
         "text": message.text,
         "at": message.at,
+        "thread": message.thread,
         "failed": message.failed,
     } | place
 

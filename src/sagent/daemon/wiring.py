@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from sagent.config.live import Settings
 from sagent.daemon.attention import Attention
+from sagent.daemon.housekeeping import Housekeeping
 from sagent.llm.access import Access, Sourced
 from sagent.llm.failures import Outage
 from sagent.paths import Home
@@ -32,11 +33,13 @@ class Daemon:
         self.control = Control(self.services, self.pool)
         self.router = Router(self.services, self.control)
         self.attention = Attention(self.store, self.settings)
+        self.housekeeping = Housekeeping(self.services)
 
     def take_settings(self, env: Mapping[str, str]) -> None:
         """Any request may bring the key, or follow the edit, that parked work waits for."""
         self.access.hand_over(env)
         self.services.outages.look_for_change()
+        self.services.budget.look_for_change()
         self.pool.fill()
 
     async def know_keys(self) -> None:

@@ -1,7 +1,8 @@
 """Which model serves a role, at what address, with which key."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -9,7 +10,8 @@ from sagent.config.live import Settings
 from sagent.llm.failures import Outage
 from sagent.llm.providers import PRESETS, Provider, provider_at
 
-Role = Literal["router", "worker"]
+Role = Literal["router", "worker", "fallback"]
+ROLES: tuple[Role, ...] = ("router", "worker", "fallback")
 
 MASK = "[sagent:hidden-key]"
 # Anything shorter is a placeholder for a local server, and masking it would mangle ordinary words.
@@ -24,7 +26,7 @@ class Sourced:
 
 @dataclass(frozen=True)
 class Endpoint:
-    provider: Provider
+    provider: Provider = field(hash=False)
     api: str
     model: str
     key: Sourced
@@ -43,7 +45,9 @@ class Access:
         self._keys: dict[str, Sourced] = {}
         self._handed: dict[tuple[str, str], str] = {}
         self._secrets: list[str] = []
-        self.last_worked = 0.0  # when any call last did, on the loop's clock
+        # On the loop's clock: when a call to each address last worked, and until when a fallback stands in.
+        self.last_worked: dict[str, float] = {}
+        self.resting: dict[Endpoint, float] = {}
 
     def hand_over(self, env: Mapping[str, str]) -> None:
         """Take in a client's variables."""
@@ -73,37 +77,55 @@ class Access:
             text = text.replace(secret, MASK)
         return text
 
-    def address(self) -> Sourced:
+    def address(self, role: Role | None = None) -> Sourced:
+        if own := self._own_provider(role):
+            return Sourced(PRESETS[own.lower()].base_url if own.lower() in PRESETS else own.rstrip("/"), "config.toml")
         if (chosen := self._chosen_address()).value:
             return chosen
-        found = (Sourced(url, key.source) for url, key in self._keys.items() if provider_at(url).strong)
-        return next(found, Sourced())
+        owned = {self.address(other).value for other in ROLES if self._own_provider(other)}
+        found = [Sourced(url, key.source) for url, key in self._keys.items() if provider_at(url).strong]
+        return min(found, key=lambda address: address.value in owned, default=Sourced())
 
     def model(self, role: Role) -> Sourced:
         env, models = self.settings.env, self.settings.config.models
-        provider = provider_at(self.address().value)
-        own, other = (models.router, models.worker) if role == "router" else (models.worker, models.router)
+        provider = provider_at(self.address(role).value)
+        default = Sourced(provider.light if role == "router" else provider.strong, "default")
+        configured = Sourced(getattr(models, role), "config.toml")
+        if role == "fallback":
+            return _first(configured, default) if models.fallback_provider else _first(configured)
         variable = f"SAGENT_{role.upper()}_MODEL"
-        return _first(
+        own, shared = (
             Sourced(env.get(variable, ""), f"${variable}"),
             Sourced(env.get("SAGENT_MODEL", ""), "$SAGENT_MODEL"),
-            Sourced(own, "config.toml"),
-            Sourced(provider.light if role == "router" else provider.strong, "default"),
-            Sourced(other, "config.toml"),
         )
+        if self._own_provider(role):  # SAGENT_MODEL most likely names a model of the other provider
+            return _first(own, configured, default, shared)
+        return _first(own, shared, configured, default, Sourced(models.router or models.worker, "config.toml"))
 
     def fingerprint(self) -> object:
         """Changes whenever something changes that might end an outage."""
-        url = self.address().value
-        return url, self.model("router"), self.model("worker"), self.held_key(url), self.settings.config.models
+        urls = [self.address(role).value for role in ROLES]
+        return urls, [*map(self.model, ROLES)], [*map(self.held_key, urls)], self.settings.config.models
 
     async def key_for(self, url: str) -> Sourced:
         if url not in self._keys and (stored := await self._stored_key(url)).value:
             self.hold(url, stored)
         return self.held_key(url)
 
-    async def endpoint(self, role: Role) -> Endpoint:
-        models, url, model = self.settings.config.models, self.address().value, self.model(role).value
+    async def fallback_for(self, usual: Endpoint) -> Endpoint | None:
+        """One that is set up wrongly must not stop the usual model: `doctor` says what is wrong with it."""
+        with suppress(Outage):
+            if self.model("fallback").value and (fallback := await self.endpoint("fallback")) != usual:
+                return fallback
+        return None
+
+    async def endpoint(self, role: Role, model: str = "") -> Endpoint:
+        models, url, model = self.settings.config.models, self.address(role).value, model or self.model(role).value
+        is_shared = not self._own_provider(role)
+        if not is_shared and "://" not in url:
+            raise Outage(
+                f"models.{role}_provider names no preset: {url}.", f"Use an address, or one of {', '.join(PRESETS)}."
+            )
         if not url and models.provider:
             raise Outage(f"models.provider names no preset: {models.provider}.", f"Use one of {', '.join(PRESETS)}.")
         if not url:
@@ -113,12 +135,15 @@ class Access:
             raise Outage(f"No model is chosen for {url}.", "Run `sagent setup`, or set SAGENT_MODEL.")
         # A gateway in front of a provider needs that provider's habits, though it never gets its key.
         provider = provider_at(url)
-        if provider.name == "custom" and (habits := PRESETS.get(models.provider.lower())):
+        if is_shared and provider.name == "custom" and (habits := PRESETS.get(models.provider.lower())):
             provider = replace(habits, base_url=url)
         key = await self.key_for(url)
         if not (key.value.isascii() and key.value.isprintable()):
             raise Outage(f"The key from {key.source} has characters that no key has.", "Copy it again.", url)
-        return Endpoint(provider, provider.api if models.api == "auto" else models.api, model, key)
+        return Endpoint(provider, models.api if is_shared and models.api != "auto" else provider.api, model, key)
+
+    def _own_provider(self, role: Role | None) -> str:
+        return str(getattr(self.settings.config.models, f"{role}_provider")) if role else ""
 
     def _chosen_address(self) -> Sourced:
         from_shell = Sourced(self.settings.env.get("SAGENT_BASE_URL", "").rstrip("/"), "$SAGENT_BASE_URL")

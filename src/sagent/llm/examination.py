@@ -4,9 +4,9 @@ import json
 
 from sagent.entries import Reply, Said
 from sagent.errors import SagentError
-from sagent.llm.access import Access, Role
 from sagent.llm.failures import Overflow, Rejected
 from sagent.llm.model import Model
+from sagent.llm.providers import Provider
 from sagent.llm.wire import Request, ToolSpec, replayed_arguments
 
 _ECHO = ToolSpec(
@@ -19,40 +19,52 @@ _TOOLS_FIX = (
 )
 
 
-async def answers(access: Access, role: Role) -> str:
-    reply = await _ask(access, role, "Reply with the word ok.")
-    return f"{reply.model} at {reply.endpoint} answers"
+class Examination:
+    def __init__(self, model: Model, provider: Provider) -> None:
+        self._model, self._provider = model, provider
 
+    async def answers(self) -> str:
+        reply = await self._ask("Reply with the word ok.")
+        return f"{reply.model} at {reply.endpoint} answers"
 
-async def calls_tools(access: Access, role: Role) -> str:
-    try:
-        reply = await _ask(access, role, 'Call the tool echo with the word "ready".', _ECHO)
-    except Rejected as error:
-        raise SagentError(f"This model cannot call tools: {error.cause}", _TOOLS_FIX) from None
-    if not any(call.name == _ECHO.name and "word" in json.loads(replayed_arguments(call)) for call in reply.calls):
-        raise SagentError("This model cannot call tools: asked for a call, it made none.", _TOOLS_FIX)
-    return "makes tool calls"
+    async def calls_tools(self) -> str:
+        try:
+            reply = await self._ask('Call the tool echo with the word "ready".', _ECHO)
+        except Rejected as error:
+            raise SagentError(f"This model cannot call tools: {error.cause}", _TOOLS_FIX) from None
+        if not any(call.name == _ECHO.name and "word" in json.loads(replayed_arguments(call)) for call in reply.calls):
+            raise SagentError("This model cannot call tools: asked for a call, it made none.", _TOOLS_FIX)
+        return "makes tool calls"
 
+    async def reads_long_prompts(self) -> str:
+        fix = self._provider.window_fix
+        try:
+            reply = await self._ask(_long_question())
+        except Overflow:
+            raise SagentError(f"Its window is under {_WORDS:,} tokens, too small for real work.", fix) from None
+        if not reply.usage.input:
+            return "the server reports no token counts, so a cut prompt would go unnoticed"
+        if reply.usage.input < _WORDS * 0.95:
+            cause = f"The server silently cuts the prompt: of {_WORDS:,} tokens it read {reply.usage.input:,}."
+            raise SagentError(cause, fix)
+        return f"read all of a prompt of {reply.usage.input:,} tokens"
 
-async def reads_long_prompts(access: Access, role: Role) -> str:
-    fix = (await access.endpoint(role)).provider.window_fix
-    filler = " ".join(("red", "sky", "old", "sea", "big", "cat")[n * n % 11 % 6] for n in range(_WORDS))
-    try:
-        reply = await _ask(access, role, f"{filler}\n\nIgnore those words, and reply with the word ok.")
-    except Overflow:
-        raise SagentError(f"Its window is under {_WORDS:,} tokens, too small for real work.", fix) from None
-    if not reply.usage.input:
-        return "the server reports no token counts, so a cut prompt would go unnoticed"
-    if reply.usage.input < _WORDS * 0.95:
-        raise SagentError(
-            f"The server silently cuts the prompt: of {_WORDS:,} tokens it read {reply.usage.input:,}.", fix
+    async def caches(self) -> str:
+        """After `reads_long_prompts`, whose prompt it sends again."""
+        if cached := (await self._ask(_long_question())).usage.cached:
+            return f"took {cached:,} tokens of that prompt from its cache the second time"
+        raise NotCaching(
+            "It is not caching, or does not say so: the same prompt was read afresh.", self._provider.cache_fix
         )
-    return f"read all of a prompt of {reply.usage.input:,} tokens"
+
+    async def _ask(self, question: str, *tools: ToolSpec) -> Reply:
+        return await self._model.complete(Request("doctor", "Do exactly as asked.", tools, [Said(question)]), tries=2)
 
 
-async def _ask(access: Access, role: Role, question: str, *tools: ToolSpec) -> Reply:
-    model = Model(access, role, tries=2)
-    try:
-        return await model.complete(Request("doctor", "Do exactly as asked.", tools, [Said(question)]))
-    finally:
-        await model.close()
+class NotCaching(SagentError):
+    """Dear, but not broken."""
+
+
+def _long_question() -> str:
+    filler = " ".join(("red", "sky", "old", "sea", "big", "cat")[n * n % 11 % 6] for n in range(_WORDS))
+    return f"{filler}\n\nIgnore those words, and reply with the word ok."

@@ -34,6 +34,11 @@ class Outage(ModelError):
         self.subject = subject  # one notice for each: an address, or an address and a model
 
 
+class OverBudget(Outage):
+    def __init__(self, cause: str, subject: str) -> None:
+        super().__init__(cause, "Raise it in `sagent feed`.", subject)
+
+
 # Providers agree on no status for these: an empty balance is a 400, a 402 or a 429.
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long"

@@ -2,27 +2,33 @@
 
 import asyncio
 import importlib
+import logging
 import random
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-from sagent.entries import Call, Reply, as_text
-from sagent.llm import chat, responses
+from sagent.entries import Call, Reply, Usage, as_text
+from sagent.llm import chat, prices, responses
 from sagent.llm.access import Access, Endpoint, Role
 from sagent.llm.failures import ModelError, Outage, Passing, Rejected, classify
 from sagent.llm.wire import Assembler, Request, StreamError
-from sagent.text import storable, storable_json
+from sagent.records import Tally
+from sagent.text import storable, storable_json, tokens_in
 
 if TYPE_CHECKING:
     from sagent.llm.connection import Connection
 
+log = logging.getLogger(__name__)
+
 _TRIES, _TRIES_WHILE_OTHERS_WORK = 6, 16
 _SLEEP_CHECK_SECONDS = 3
-_LONGEST_REPLY = 4_000_000  # characters; no model's output limit comes near
+_RESTING_SECONDS = 60  # for so long the fallback serves, and then the usual provider is tried again
+# Providers cache no shorter prompt, and promise to keep one no longer.
+_LEAST_CACHED_TOKENS, _CACHE_SECONDS = 1024, 300
 # Real text has three to five characters to a token, so far more than that means that some never arrived.
 _MOST_CHARACTERS_A_TOKEN = 10
 _SHORTEST_TELLING_PROMPT = 16_000
@@ -41,44 +47,75 @@ async def connect(endpoint: Endpoint, env: Mapping[str, str]) -> "Connection":
     return (await load_sdk())(endpoint, env)
 
 
-class Model:
-    def __init__(
-        self,
-        access: Access,
-        role: Role,
-        on_reply: Callable[[Endpoint, bool], None] = lambda *_: None,
-        tries: int = _TRIES,
-    ) -> None:
-        """`on_reply` hears of each call that worked, and whether the server seems to have cut its prompt."""
-        self._access, self._role, self._on_reply, self._tries = access, role, on_reply, tries
-        self._connection: Connection | None = None
+class Meter(Protocol):
+    def before_call(self, is_priced: bool) -> None:
+        """Raises if the call may not be made."""
 
-    async def complete(self, request: Request, on_text: Callable[[str | None], None] = lambda _: None) -> Reply:
+    def after_call(self, endpoint: Endpoint, tally: Tally, prompt_was_cut: bool) -> None: ...
+
+
+class Model:
+    def __init__(self, access: Access, role: Role, meter: Meter, name: str = "") -> None:
+        """`name` is a model to use in place of the role's usual one."""
+        self._access, self._role, self._meter, self._name = access, role, meter, name
+        self._connection: Connection | None = None
+        self.may_fall_back = True
+        self._last: tuple[object, int, float] = None, 0, 0  # what the last request began with, its tokens, and when
+
+    async def complete(
+        self, request: Request, on_text: Callable[[str | None], None] = lambda _: None, tries: int = _TRIES
+    ) -> Reply:
         """`on_text` gets the reply as it streams, and None when what it got so far is void."""
-        clock = asyncio.get_running_loop().time
-        attempt, began = 1, clock()
+        access, clock = self._access, asyncio.get_running_loop().time
+        attempt, began, may_fall_back = 1, clock(), self.may_fall_back
         while True:
-            endpoint = await self._access.endpoint(self._role)
+            usual = await access.endpoint(self._role, self._name)
+            fallback = await access.fallback_for(usual) if may_fall_back else None
+            endpoint = fallback if fallback and access.resting.get(usual, 0) > clock() else usual
+            priced = await prices.is_priced(endpoint)
+            self._meter.before_call(priced)
             try:
                 reply = await self._ask(endpoint, request, on_text)
             except ModelError as error:
-                error.cause = storable(self._access.mask(error.cause))  # providers quote the key that they refuse
+                error.cause = storable(access.mask(error.cause))  # providers quote the key that they refuse
                 on_text(None)
+                if endpoint is fallback:  # whatever ails it, the usual provider gets its own tries
+                    log.info("the fallback failed: %s", error.cause)
+                    may_fall_back = False
+                    continue
                 if not isinstance(error, Passing):
                     raise
+                if fallback:
+                    access.resting[usual] = clock() + max(error.retry_after, _RESTING_SECONDS)
+                    continue
                 # While other calls work there is no outage to tell anyone of: this one waits its turn, or is at fault.
                 if attempt == _TRIES_WHILE_OTHERS_WORK:
                     raise Rejected(error.cause, "Other requests worked meanwhile.") from None
-                if attempt == self._tries and self._access.last_worked < began:
+                if attempt == tries and (tries < _TRIES or access.last_worked.get(endpoint.url, 0) < began):
                     raise Outage(error.cause, "Check the server and your connection.", endpoint.url) from None
                 await self.close()
-                backoff = self._access.settings.config.models.retry_seconds * 2 ** min(attempt - 1, _TRIES)
+                backoff = access.settings.config.models.retry_seconds * 2 ** min(attempt - 1, _TRIES)
                 await asyncio.sleep(max(error.retry_after, backoff * random.uniform(0.75, 1.25)))
-                attempt += 1
+                attempt, may_fall_back = attempt + 1, self.may_fall_back
+                access.resting.pop(usual, None)
             else:
-                self._access.last_worked = clock()
-                self._on_reply(endpoint, _was_cut(request, reply))
+                access.last_worked[endpoint.url] = clock()
+                self._meter.after_call(
+                    endpoint, self._tally(endpoint, request, reply, priced), _was_cut(request, reply)
+                )
                 return reply
+
+    def _tally(self, endpoint: Endpoint, request: Request, reply: Reply, priced: bool) -> Tally:
+        used = reply.usage
+        if not used.input:  # the server counts nothing, and the caps must hold all the same
+            sent = [request.prompt, str(request.tools), *map(as_text, request.entries)]
+            used = Usage(sum(map(tokens_in, sent)), 0, tokens_in(as_text(reply)))
+        start, tokens, at = self._last
+        self._last = (endpoint, request.entries[0]), reply.usage.input, time.time()
+        is_repeat = start == self._last[0] and tokens >= _LEAST_CACHED_TOKENS and time.time() - at < _CACHE_SECONDS
+        usd = prices.cost_of(endpoint, used) if priced else None
+        unpriced = used.input + used.output if usd is None else 0
+        return Tally(1, used.input, used.cached, used.output, tokens * is_repeat, unpriced, usd or 0)
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -103,7 +140,7 @@ class Model:
                         before = assembler.size
                         if text := assembler.add(chunk):
                             on_text(storable(text))
-                        if assembler.size > _LONGEST_REPLY:
+                        if assembler.size > request.longest:
                             raise Rejected(f"{endpoint.model} sent a reply that never ends.")
                         if assembler.size > before and not deadline.expired():
                             deadline.reschedule(clock() + limits.stall_seconds)

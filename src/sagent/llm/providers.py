@@ -22,6 +22,7 @@ class Provider:
     on_every_reply: dict[str, Any] = field(default_factory=dict)  # demanded on each earlier assistant message
     on_foreign_calls: dict[str, Any] = field(default_factory=dict)  # demanded on another model's tool calls
     window_fix: str = "Give the server a larger context window, or lower models.context_tokens."
+    cache_fix: str = "Each step pays for the whole window again: turn prompt caching on, or change provider."
     caveat: str = ""
 
     @property

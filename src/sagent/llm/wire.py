@@ -23,6 +23,7 @@ class Request:
     prompt: str
     tools: Sequence[ToolSpec]
     entries: Sequence[Entry]
+    longest: int = 4_000_000  # characters of the reply; no model's output limit comes near
 
 
 class StreamError(Exception):

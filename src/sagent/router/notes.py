@@ -1,43 +1,68 @@
-"""How messages and tasks are put to the Router."""
+"""How messages, tasks and the feed are put to the Router."""
 
 import os
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from sagent.recall.stubs import stub_of
 from sagent.records import Message, State, Task
 from sagent.store import Store
-from sagent.text import clip, one_line
+from sagent.text import fit, fitting, one_line
 
-_LONGEST_MESSAGE = 6000
+_MESSAGE_TOKENS = 2000
 _LONGEST_SUMMARY = 300
 MOST_TASKS = 30
 
 
-def describe_message(store: Store, message: Message) -> str:
+def describe_message(store: Store, message: Message, window: int) -> str:
     origin = message.origin
     place = "typed outside any repository"
     if origin and origin.repo:
         folder = os.path.relpath(origin.folder, origin.repo)
         place = f"typed in {store.repos.name_of(origin.repo)}" + ("" if folder == "." else f", folder {folder}")
     when = datetime.fromisoformat(message.at).strftime("%a %Y-%m-%d %H:%M")
-    return f"[{message.id}, {when}, {place}]\n{clip(message.text, _LONGEST_MESSAGE)}"
+    text = fit(message.text, min(_MESSAGE_TOKENS, window // 3), f"recall {message.id}")
+    return f"[{message.id}, {when}, {place}]\n{text}"
 
 
-def describe_tasks(store: Store, heading: str, tasks: list[Task]) -> str:
-    return "\n".join([f"[{heading}]", *(_describe_task(store, task) for task in tasks)]) if tasks else ""
+def describe_neighbours(store: Store, message: Message, earlier: Sequence[Message], cleared: int) -> str:
+    """What was said before a `/clear` is only pointed to."""
+    lines = [str(stub_of(store, before)) if int(before.id[1:]) > cleared else before.id for before in earlier]
+    return "\n".join([f"[before {message.id} in its thread, {message.thread}]", *lines]) if lines else ""
 
 
-def describe_repos(store: Store) -> str:
-    known = store.repos.newest(20)
-    return f"[repositories] {', '.join(f'{name} ({path})' for name, path in known.items())}" if known else ""
+def describe_tasks(store: Store, heading: str, tasks: Sequence[Task], tokens: int) -> str:
+    return _section(heading, [_describe_task(store, task) for task in tasks], tokens)
+
+
+def describe_feed(store: Store, tokens: int) -> str:
+    """Results are left out: their tasks stand for them."""
+    items = [item for item in store.feed.all_open() if item.kind != "result"]
+    lines = [f"{item.id} {item.kind}: {one_line(item.text, _LONGEST_SUMMARY)}" for item in reversed(items)]
+    return _section("open feed items", lines, tokens)
+
+
+def describe_repos(store: Store, tokens: int) -> str:
+    return ", ".join(fitting((f"{name} ({path})" for name, path in store.repos.newest(20).items()), tokens))
+
+
+def _section(heading: str, lines: Sequence[str], tokens: int) -> str:
+    shown = fitting(lines, tokens)
+    rest: Iterable[str] = [f"(and more: {', '.join(line.split()[0] for line in lines[len(shown) :][:40])})"]
+    return "\n".join([f"[{heading}]", *shown, *(rest if len(shown) < len(lines) else ())]) if lines else ""
 
 
 def _describe_task(store: Store, task: Task) -> str:
-    detail = task.summary if task.state not in (State.MERGED, State.DROPPED) and not task.state.under_way else ""
-    if detail and task.report and task.report.findings:
-        detail = f"{one_line(detail, _LONGEST_SUMMARY // 2)} Findings: {task.report.findings}"
+    detail, ids = "" if task.state.under_way else task.summary or "", []
+    if detail and task.report:
+        if task.report.findings:
+            detail = f"{one_line(detail, _LONGEST_SUMMARY // 2)} Findings: {task.report.findings}"
+        if len(task.summary or "") + len(task.report.findings or "") > _LONGEST_SUMMARY // 2:
+            ids.append(f"{task.report.id}, {len(task.report.summary) + len(task.report.findings or ''):,} characters")
+    if detail and task.changes.diff:
+        ids.append(f"{task.changes.diff}, +{task.changes.added} -{task.changes.removed}")
     if task.state is State.WAITING:
         detail = " ".join(f"{id}: {store.feed.get(id).text}" for id in store.feed.awaited_by(task.id))
     repo = f" in {store.repos.name_of(task.repo)}" if task.repo else ""
-    return f'{task.id} "{task.title}"{repo}: {task.state}' + (
-        f". {one_line(detail, _LONGEST_SUMMARY)}" if detail else ""
-    )
+    said = f". {one_line(detail, _LONGEST_SUMMARY)}" if detail else ""
+    return f'{task.id} "{task.title}"{repo}: {task.state}{said}' + "".join(f" ({id})" for id in ids)

@@ -10,16 +10,20 @@ from sagent.agent.loop import Agent, LimitReached
 from sagent.entries import Entry, Reply, Said
 from sagent.errors import SagentError, StorageError, explained
 from sagent.llm.failures import Outage
-from sagent.records import Message, Origin, State, now
+from sagent.recall import memory
+from sagent.recall.similar import SimilarTasks
+from sagent.records import Message, Origin, State
 from sagent.router import notes
 from sagent.router.tools import RouterTools
+from sagent.text import fitting
 from sagent.worker.control import Control
 from sagent.worker.services import Services
 
 log = logging.getLogger(__name__)
 
 PROMPT = Path(__file__).with_name("prompt.md").read_text()
-_WINDOW_TOKENS = 24_000
+CLEAR = "/clear"
+_MOST_SIMILAR = 3
 _MOST_STEPS = 30  # for one batch; some models make a single call in each
 _MOST_RESUMES = 5
 _PAUSE_AFTER_FAULT_SECONDS = 5
@@ -30,16 +34,18 @@ class Router:
         self._services, self._store = services, services.store
         self._history = History(self._store.transcript("router"))
         tools = RouterTools(services, control).all()
-        self._agent = Agent(self, services.outages.model("router"), PROMPT, tools, self._history, services.access.mask)
+        self._agent = Agent(self, services.model("router"), PROMPT, tools, self._history, services.access.mask)
         self._awake = asyncio.Event()
         self._outage: Outage | None = None
         self._steps = 0
-        self._repos_told = ""
-        services.outages.on_retry = self.wake
+        self._similar = SimilarTasks(self._store)
+        services.outages.on_retry = services.budget.on_room = self.wake
 
     def receive(self, key: str, text: str, origin: Origin) -> Message:
-        message = Message(id="", sender="owner", text=self._services.access.mask(text), at=now(), origin=origin)
-        message = self._store.messages.add(key, message)
+        with self._store.transaction():
+            thread = self._store.messages.thread_for(f"terminal {origin.repo or ''}")
+            message = Message(sender="owner", text=self._services.access.mask(text), thread=thread, origin=origin)
+            message = self._store.messages.add(key, message)
         self.wake()
         return message
 
@@ -76,6 +82,9 @@ class Router:
 
     async def _turn(self) -> None:
         read, self._steps = self._store.messages.unanswered("read"), 0
+        if not read and _is_clear(first := self._store.messages.unanswered("pending", 1)[0]):
+            self._clear(first)
+            return
         try:
             if any(message.resumes > _MOST_RESUMES for message in read):
                 raise LimitReached(f"This message was given up on after {_MOST_RESUMES} restarts.", "Send it again.")
@@ -90,31 +99,33 @@ class Router:
             spoken = [entry.text.strip() for entry in (*_open_turn(earlier), last) if isinstance(entry, Reply)]
             self._answer("\n\n".join(filter(None, spoken)))
 
-    def _answer(self, text: str, failed: bool = False) -> None:
+    def _answer(self, text: str, failed: bool = False) -> Message:
         with self._store.transaction():
             read = self._store.messages.unanswered("read") or self._store.messages.unanswered("pending", 1)
-            reply = Message(
-                id="",
-                sender="sagent",
-                text=self._services.access.mask(text),
-                at=now(),
-                status="answered",
-                failed=failed,
-            )
+            text = self._services.access.mask(text)
+            reply = Message(sender="sagent", text=text, thread=read[-1].thread, status="answered", failed=failed)
             reply = self._store.messages.add(f"reply:{read[-1].id}", reply)
             for message in read:
                 self._store.messages.mark(message.id, status="answered", reply=reply.id)
+            return reply
 
     def _give_up(self, error: SagentError) -> None:
         """The failed turn leaves the window, or every later request would fail with it."""
         with self._store.transaction():
             self._answer(f"{error.cause}\n{error.fix or 'Try again, or see `sagent doctor`.'}", failed=True)
-            self._history.compact(
-                self.preface(), self.window_tokens() // 8, leave_out=len(_open_turn(self._history.entries))
+            del self._history.entries[len(self._history.entries) - len(_open_turn(self._history.entries)) :]
+            self._agent.reopen(self.window_tokens() // 2)
+
+    def _clear(self, message: Message) -> None:
+        with self._store.transaction():
+            reply = self._answer(
+                "The window is empty. Nothing is forgotten: tasks, notes and `sagent search` have all of it."
             )
+            self._store.set_mark("cleared", int(reply.id[1:]))
+            self._agent.reopen(self.window_tokens(), summary="", retelling=False)
 
     def _park(self, outage: Outage) -> None:
-        self._services.outages.park(outage)
+        self._services.park(outage)
         self._outage = outage
         self._awake.clear()
         for message in (*self._store.messages.unanswered("read"), *self._store.messages.unanswered("pending")):
@@ -127,19 +138,33 @@ class Router:
             )
 
     def take_news(self) -> str:
-        batch, size = [], 0
-        for message in self._store.messages.unanswered("pending", 200):
-            batch.append(notes.describe_message(self._store, message))
-            self._store.messages.mark(message.id, status="read")
-            if (size := size + len(batch[-1])) > self.window_tokens():  # about a third of the window; the rest waits
-                break
-        if not batch:
+        store, window = self._store, self.window_tokens()
+        waiting = list(itertools.takewhile(lambda m: not _is_clear(m), store.messages.unanswered("pending", 200)))
+        described = [notes.describe_message(store, message, window) for message in waiting[:1]]
+        described += fitting((notes.describe_message(store, m, window) for m in waiting[1:]), window // 5)
+        if not (batch := waiting[: len(described)]):  # the rest waits for the next step
             return ""
+        for message in batch:
+            store.messages.mark(message.id, status="read")
         self._steps = 0
-        repos, told = notes.describe_repos(self._store), self._repos_told
-        self._repos_told = repos
-        changed = notes.describe_tasks(self._store, "task notes", self._store.tasks.take_unseen(notes.MOST_TASKS))
-        return "\n\n".join(filter(None, [repos if repos != told else "", changed, *batch]))
+        changed = store.tasks.take_unseen(notes.MOST_TASKS)
+        similar = self._similar.to(" ".join(message.text[:500] for message in batch), _MOST_SIMILAR)
+        firsts = {message.thread: message for message in reversed(batch)}.values()
+        parts = [
+            notes.describe_tasks(store, "task notes", changed, window // 10),
+            notes.describe_tasks(store, "similar tasks", similar, window // 40),
+            *fitting(map(self._neighbours, firsts), window // 40),
+            *described,
+        ]
+        return "\n\n".join(filter(None, parts))
+
+    def _neighbours(self, message: Message) -> str:
+        """Only where the window does not hold them."""
+        earlier = self._store.messages.before(message, 2)
+        marks = [f"[{before.id}, " for before in earlier if before.sender == "owner"]
+        if any(mark in entry.text for entry in reversed(self._history.entries) for mark in marks):
+            return ""
+        return notes.describe_neighbours(self._store, message, earlier, self._store.mark("cleared") or 0)
 
     def is_interrupted(self) -> bool:
         return False
@@ -153,14 +178,25 @@ class Router:
             self.on_text("\n\n")
 
     def window_tokens(self) -> int:
-        return min(_WINDOW_TOKENS, self._services.settings.config.models.context_tokens * 3 // 4)
+        models = self._services.settings.config.models
+        return min(models.router_tokens, models.context_tokens * 3 // 4)
 
-    def preface(self) -> str:
-        states = [state for state in State if state not in (State.MERGED, State.DROPPED, State.DONE)]
-        tasks = notes.describe_tasks(
-            self._store, "open tasks", self._store.tasks.in_state(*states, limit=notes.MOST_TASKS)
-        )
-        return "\n\n".join(filter(None, [notes.describe_repos(self._store), tasks]))
+    def preface(self, window: int) -> str:
+        tasks = self._store.tasks.in_state(*(state for state in State if state.is_open), limit=2 * notes.MOST_TASKS)
+        tasks.sort(key=lambda task: (task.state.under_way, int(task.id[1:])), reverse=True)
+        described = notes.describe_tasks(self._store, "open tasks", tasks, window // 10)
+        return "\n\n".join(filter(None, [described, notes.describe_feed(self._store, window // 30)]))
+
+    def facts(self, window: int) -> dict[str, str]:
+        tokens = min(self._services.settings.config.budget.memory_tokens, window // 8)
+        return {
+            "[repositories]": notes.describe_repos(self._store, window // 40),
+            "[remembered]": memory.remembered(self._store, tokens),
+        }
+
+
+def _is_clear(message: Message) -> bool:
+    return message.text.strip().lower() == CLEAR
 
 
 def _open_turn(entries: list[Entry]) -> list[Entry]:

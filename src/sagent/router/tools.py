@@ -5,10 +5,16 @@ from dataclasses import replace
 
 from sagent.agent.tools import Change, Tool
 from sagent.errors import SagentError
-from sagent.records import Message, Origin, Task
+from sagent.paths import repo_scope
+from sagent.recall import memory
+from sagent.recall.stubs import scope_of
+from sagent.recall.tools import RecallTools
+from sagent.records import Message, Note, Origin, Task
 from sagent.worker import dispatch
 from sagent.worker.control import Control
 from sagent.worker.services import Services
+
+_MOST_RELATED = 5
 
 
 class RouterTools:
@@ -16,7 +22,9 @@ class RouterTools:
         self._services, self._store, self._control = services, services.store, control
 
     def all(self) -> list[Tool]:
-        return [Tool(method, acts=False) for method in (self.start_task, self.tell_task, self.stop_task)]
+        behind = RecallTools(self._store, lambda: None)
+        methods = (self.start_task, self.tell_task, self.stop_task, self.remember, behind.recall, behind.search)
+        return [Tool(method, acts=False) for method in methods]
 
     async def start_task(
         self,
@@ -26,16 +34,23 @@ class RouterTools:
         repo: str = "",
         read_only: bool = False,
         uncommitted: bool = False,
+        related: list[str] | str = "",
+        model: str = "",
     ) -> Change:
         """Give one piece of work to a new Worker. title: like a commit's subject. request: the id of the message that
-        asked (default: the newest). repo: a repository's name or path (default: where that message was typed)."""
+        asked (default: the newest). repo: a repository's name or path (default: where that message was typed).
+        related: earlier tasks whose reports would help. model: only if the person names one."""
         message = self._request(request)
         assert message.origin
         origin = self._origin(repo, message.origin) if repo.strip() else message.origin
+        ids = related.replace(",", " ").split() if isinstance(related, str) else related
         wish = Task(
             title=title,
             origin=origin,
             request=message.id,
+            threads=(message.thread,),
+            related=tuple(dict.fromkeys(self._store.tasks.get(id).id for id in ids[:_MOST_RELATED])),
+            model=model.strip(),
             read_only=read_only,
             uncommitted=uncommitted and not read_only,
         )
@@ -63,6 +78,7 @@ class RouterTools:
 
         def apply(key: str) -> str:
             reached = tell(key)
+            self._store.tasks.update(reached.id, threads=tuple(dict.fromkeys([*reached.threads, message.thread])))
             return f"Told {id}." if reached.id == id else f"{id} is merged, so {reached.id} was started to follow it."
 
         return Change(apply)
@@ -70,6 +86,28 @@ class RouterTools:
     async def stop_task(self, task: str) -> Change:
         """Stop a task. Its work is kept."""
         return Change(lambda _: f"Stopped {self._control.stop(task).id}.")
+
+    async def remember(self, text: str, repo: str = "", request: str = "") -> Change:
+        """Keep something for good, for you and for Workers. Quote the person exactly: only their own words make an
+        instruction. repo: if it holds in one repository only. request: as for start_task."""
+        message, text = self._request(request), memory.checked(self._services.access.mask(text))
+        assert message.origin
+        scope = repo_scope(self._origin(repo, message.origin).repo) if repo.strip() else None
+        candidates = [message] if request.strip() else self._store.messages.unanswered("read")[::-1]
+        quoted = ((said, words) for said in candidates if (words := memory.own_words(text, said.text)))
+        source, words = next(quoted, (message, None))
+        note = Note(kind="instruction" if words else "note", text=words or text, repo=scope, source=source.id)
+
+        def apply(key: str) -> str:
+            kept = self._store.notes.add(key, note)
+            what = (
+                f"the instruction {kept.id}"
+                if words
+                else f"{kept.id}, a note and no instruction: it is not their words"
+            )
+            return f"Remembered {scope_of(self._store, kept)} as {what}."
+
+        return Change(apply)
 
     def _request(self, id: str) -> Message:
         message = self._store.messages.get(id) if id.strip() else self._store.messages.newest_read()

@@ -27,6 +27,7 @@ class ScriptedEndpoint(ThreadingHTTPServer):
         self.requests: list[Request] = []
         self.violations: list[str] = []
         self.closed = threading.Event()
+        self._cache: dict[int, int] = {}
         self.numbers = itertools.count(1)
 
     @property
@@ -41,6 +42,15 @@ class ScriptedEndpoint(ThreadingHTTPServer):
         self.closed.set()
         self.shutdown()
         self.server_close()
+
+    def cached(self, request: Request) -> int:
+        """The tokens of the longest earlier request that this one extends."""
+        prefix, found = hash(tuple(request.tools)), 0
+        for turn in request.turns:
+            prefix = hash((prefix, turn.role, turn.text, turn.calls))
+            found = self._cache.get(prefix, found)
+        self._cache[prefix] = request.tokens
+        return found
 
     def answer(self, request: Request) -> Answer | Failure:
         self.requests.append(request)
@@ -94,7 +104,11 @@ class _Handler(BaseHTTPRequestHandler):
         quirks = self.server.quirks | answer.quirks
         assert quirks <= QUIRKS.keys(), quirks
         chunks_of = streams.responses_chunks if request.api == "responses" else streams.chat_chunks
-        chunks = list(chunks_of(answer, quirks, next(self.server.numbers), answer.prompt_tokens or request.tokens))
+        tokens, cached = (
+            answer.prompt_tokens or request.tokens,
+            self.server.cached(request) * ("no_cache" not in quirks),
+        )
+        chunks = list(chunks_of(answer, quirks, next(self.server.numbers), tokens, min(cached, tokens)))
         events = [f"data: {json.dumps(chunk)}" for chunk in chunks] + ["data: [DONE]"]
         if quirks & {"ends_early", "error_in_stream", "stalls", "silent"}:
             events = [] if "silent" in quirks else events[: max(1, len(chunks) - 3)]

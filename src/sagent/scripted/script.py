@@ -80,6 +80,7 @@ QUIRKS = {
     "reasoning_content": "reasoning that must come back on every assistant message (DeepSeek)",
     "reasoning_details": "signed reasoning in pieces, which must come back whole (OpenRouter)",
     "thought_signature": "a signature in a delta of its own, which must come back on its call (Gemini)",
+    "no_cache": "nothing is ever cached (Anthropic's compatible endpoint)",
     "no_usage": "no token counts",
     "ends_early": "the stream ends cleanly, half-way",
     "error_in_stream": "an error object after the stream has begun (OpenRouter)",

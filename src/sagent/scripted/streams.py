@@ -10,13 +10,14 @@ REASONING, SIGNATURE, ENCRYPTED = "Let me think.", "signature-1", "encrypted-1"
 DETAILS = [{"type": "reasoning.text", "index": 0, "text": REASONING, "signature": SIGNATURE}]
 
 
-def chat_chunks(answer: Answer, quirks: Set[str], number: int, tokens: int) -> Iterator[Json]:
+def chat_chunks(answer: Answer, quirks: Set[str], number: int, tokens: int, cached: int = 0) -> Iterator[Json]:
     for delta in _chat_deltas(answer, quirks, number):
         yield {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
     finish = "length" if answer.cut_short else "tool_calls" if answer.calls and "no_index" not in quirks else "stop"
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}
     if "no_usage" not in quirks:
-        yield {"choices": [], "usage": {"prompt_tokens": tokens, "completion_tokens": _length(answer)}}
+        usage = {"prompt_tokens": tokens, "completion_tokens": _length(answer)}
+        yield {"choices": [], "usage": usage | {"prompt_tokens_details": {"cached_tokens": cached}}}
 
 
 def _chat_deltas(answer: Answer, quirks: Set[str], number: int) -> Iterator[Json]:
@@ -39,7 +40,7 @@ def _chat_deltas(answer: Answer, quirks: Set[str], number: int) -> Iterator[Json
             yield {"tool_calls": [place | {"extra_content": {"google": {"thought_signature": SIGNATURE}}}]}
 
 
-def responses_chunks(answer: Answer, quirks: Set[str], number: int, tokens: int) -> Iterator[Json]:
+def responses_chunks(answer: Answer, quirks: Set[str], number: int, tokens: int, cached: int = 0) -> Iterator[Json]:
     reasoning: Json = {"type": "reasoning", "id": f"rs_{number}", "summary": []}
     yield {"type": "response.output_item.added", "item": reasoning}
     items = [reasoning | {"encrypted_content": ENCRYPTED}]
@@ -53,7 +54,12 @@ def responses_chunks(answer: Answer, quirks: Set[str], number: int, tokens: int)
         items.append({"type": "function_call", "name": name, "arguments": _written(arguments)} | ids)
     yield from ({"type": "response.output_text.delta", "delta": word} for word in _words(answer.text))
     yield from ({"type": "response.output_item.done", "item": item} for item in items)
-    usage = {} if "no_usage" in quirks else {"usage": {"input_tokens": tokens, "output_tokens": _length(answer)}}
+    counts = {
+        "input_tokens": tokens,
+        "input_tokens_details": {"cached_tokens": cached},
+        "output_tokens": _length(answer),
+    }
+    usage = {} if "no_usage" in quirks else {"usage": counts}
     yield {
         "type": "response.incomplete" if answer.cut_short else "response.completed",
         "response": {"output": items} | usage,

@@ -2,24 +2,34 @@
 
 from pathlib import Path
 
-from sagent.records import FeedItem, Message, Task
+from sagent.records import FeedItem, Message, Note, Task
 from sagent.store.database import Database
 from sagent.store.events import Events
 from sagent.store.feed import Feed
 from sagent.store.grants import Grants
+from sagent.store.index import Index
 from sagent.store.letters import Letters
 from sagent.store.messages import Messages
+from sagent.store.notes import Notes
+from sagent.store.pages import Pages
 from sagent.store.repos import Repos
+from sagent.store.spills import Spills
 from sagent.store.tasks import Tasks
 from sagent.store.transcripts import Transcript
+from sagent.store.usage import Ledger
 
 
 class Store(Database):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.messages = Messages(self, Message)
-        self.tasks = Tasks(self, Task)
-        self.feed = Feed(self, FeedItem)
+        self.index = Index(self)
+        self.pages = Pages(self, self.index)
+        self.messages = Messages(self, self.pages, Message)
+        self.tasks = Tasks(self, self.pages, Task)
+        self.feed = Feed(self, self.pages, FeedItem)
+        self.notes = Notes(self, self.pages, Note)
+        self.spills = Spills(self, self.pages)
+        self.usage = Ledger(self)
         self.events = Events(self)
         self.letters = Letters(self)
         self.grants = Grants(self)

@@ -1,6 +1,7 @@
 """The SQLite file: migrations, transactions, and telling others only after a commit."""
 
 import asyncio
+import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 from sagent.errors import StorageError
 from sagent.records import Event, now
+from sagent.text import paged
 
 Found = TypeVar("Found")
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -38,10 +40,21 @@ class Database:
         rows = self.rows(sql, *values)
         return rows[0][0] if rows else None
 
+    def mark(self, name: str) -> Any:
+        return json.loads(self.value("SELECT value FROM marks WHERE name = ?", name) or "null")
+
+    def set_mark(self, name: str, value: object) -> None:
+        self.rows("INSERT OR REPLACE INTO marks VALUES (?, ?)", name, json.dumps(value))
+
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All or nothing. Transactions nest, and must not span an `await`: all coroutines share one connection."""
-        told_so_far = len(self._after_commit)
+    def transaction(self, durable: bool = True) -> Iterator[None]:
+        """All or nothing. Transactions nest, and must not span an `await`: all coroutines share one connection.
+
+        One that is not `durable` does not wait for the disk. It gets there with the next that is.
+        """
+        told_so_far, is_hasty = len(self._after_commit), not (durable or self._depth)
+        if is_hasty:
+            self.rows("PRAGMA synchronous = NORMAL")
         self.rows("SAVEPOINT step")
         self._depth += 1
         try:
@@ -55,6 +68,8 @@ class Database:
             raise
         finally:
             self._depth -= 1
+            if is_hasty:
+                self.rows("PRAGMA synchronous = FULL")
         if not self._depth:
             actions, self._after_commit = self._after_commit, []
             for action in actions:
@@ -93,21 +108,28 @@ class Database:
                     del self._waiters[subject]
         return found
 
-    async def damage(self) -> str | None:
-        """On a connection of its own, since it reads the whole file."""
+    async def aside(self, read: Callable[[Callable[..., list[Any]]], Found]) -> Found:
+        """Do a long read on a thread, with a connection of its own."""
 
-        def check() -> str:
+        def run() -> Found:
             with self._explained(), closing(sqlite3.connect(self._path)) as connection:
-                return str(connection.execute("PRAGMA quick_check(1)").fetchone()[0])
+                return read(lambda sql, *values: connection.execute(sql, values).fetchall())
 
-        verdict = await asyncio.to_thread(check)
+        return await asyncio.to_thread(run)
+
+    async def damage(self) -> str | None:
+        verdict = await self.aside(lambda rows: str(rows("PRAGMA quick_check(1)")[0][0]))
         return None if verdict == "ok" else verdict
+
+    async def copy_to(self, path: Path) -> None:
+        await self.aside(lambda rows: rows("VACUUM INTO ?", str(path)))
 
     def _migrate(self) -> None:
         scripts = sorted(_MIGRATIONS.glob("*.sql"))
         version = self.value("PRAGMA user_version")
         if version > len(scripts):
             raise StorageError(f"{self._path} was written by a newer sagent.", "Install that version again.")
+        self._connection.create_function("paged", 1, lambda text: json.dumps(list(paged(text))))
         for number, script in enumerate(scripts[version:], start=version + 1):
             self._connection.executescript(f"BEGIN; {script.read_text()}; PRAGMA user_version = {number}; COMMIT;")
 

@@ -13,6 +13,7 @@ class Feed(Table[FeedItem]):
             if earlier := self.find(key):
                 return earlier
             item = self._insert(key, item)
+            self._pages.add(item.id, item.task or "feed", item.text)
             self._db.emit("feed", item.id, "opened")
             return item
 

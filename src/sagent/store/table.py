@@ -7,10 +7,11 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter
 
 from sagent.errors import SagentError
-from sagent.records import FeedItem, Message, Task
+from sagent.records import FeedItem, Message, Note, Task
 from sagent.store.database import Database
+from sagent.store.pages import Pages
 
-Record = TypeVar("Record", Message, Task, FeedItem)
+Record = TypeVar("Record", Message, Task, FeedItem, Note)
 
 
 class Table(Generic[Record]):
@@ -19,8 +20,8 @@ class Table(Generic[Record]):
     noun: str
     hint: str  # how to find an id that exists
 
-    def __init__(self, database: Database, kind: type[Record]) -> None:
-        self._db = database
+    def __init__(self, database: Database, pages: Pages, kind: type[Record]) -> None:
+        self._db, self._pages = database, pages
         self._shape: TypeAdapter[Record] = TypeAdapter(kind)
 
     def get(self, id: str) -> Record:

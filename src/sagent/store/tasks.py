@@ -43,6 +43,12 @@ class Tasks(Table[Task]):
         sql = f"SELECT number FROM tasks WHERE {_RUNNABLE} AND needs_slot = ? ORDER BY number LIMIT ?"
         return [f"t{number}" for (number,) in self._db.rows(sql, needs_slot, limit)]
 
+    def asked_for_by(self, message: str) -> list[Task]:
+        return self._select("json_extract(body, '$.request') = ? ORDER BY number", message)
+
+    def newest(self, limit: int) -> list[Task]:
+        return self._select("true ORDER BY number DESC LIMIT ?", limit)
+
     def count_by_state(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT state, count(*) FROM tasks GROUP BY state"))
 

@@ -11,6 +11,7 @@ class Board:
     def __init__(self, opening: Json) -> None:
         self.feed: dict[str, Json] = {item["id"]: item for item in opening["feed"]}
         self.tasks: dict[str, Json] = {}
+        self.today: Json = opening["today"]  # what the calls came to
         self.trouble = ""  # why the daemon cannot be reached
         self.learn(opening["tasks"])
         self.learn([event["record"] for event in opening["conversation"] if event["kind"] == "task"])
@@ -28,6 +29,8 @@ class Board:
             self.feed[record["id"]] = record
         elif event["kind"] == "feed":
             self.feed.pop(record["id"], None)
+        elif event["kind"] == "spent":
+            self.today = event["today"]
         elif event["kind"] in ("connected", "disconnected"):
             self.trouble = event.get("why", "")
 

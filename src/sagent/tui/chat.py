@@ -199,7 +199,9 @@ class ChatScreen(LiveScreen):
         if typed[0] == "@":
             choices = [f"@{task['id']}" for task in board.ordered() if task["state"] != "dropped"]
         elif not space:
-            choices = [f"/{name}" for name in sorted({*commands.COMMANDS, *_ON_SCREEN, *_WITH_TASK, "copy"})]
+            choices = [f"/{name}" for name in sorted({*commands.COMMANDS, *_ON_SCREEN, *_WITH_TASK, "copy", "clear"})]
+        elif command in ("/search", "/memory", "/forget", "/usage", "/clear"):
+            choices = []
         elif command in ("/approve", "/deny", "/answer"):
             choices = [f"{command} {id}" for id in board.feed]
         else:

@@ -25,6 +25,16 @@ def _merge(client: Client, id: str, rest: str) -> str:
     return lines.merged(client.call("tasks.merge", id=id, anyway=_flag(rest, "anyway")))
 
 
+def _search(client: Client, word: str, rest: str) -> str:
+    return "\n".join(hit["shown"] for hit in client.call("recall.search", query=f"{word} {rest}")) or "Nothing found."
+
+
+def _recall(client: Client, id: str, page: str) -> str:
+    if page and not page.isdecimal():
+        raise SagentError(f"{page[:40]} is not a page's number.", "See /help.")
+    return str(client.call("recall.show", id=id, page=int(page[:9] or 1))["shown"])
+
+
 def _answered(client: Client, method: str, id: str, **params: Any) -> str:
     return "{id} {answer}.".format(**client.call(method, id=id, **params))
 
@@ -53,12 +63,20 @@ COMMANDS = {
         "ITEM [--always]", "say yes", lambda c, id, rest: _answered(c, "feed.approve", id, always=_flag(rest, "always"))
     ),
     "deny": Command("ITEM", "say no", lambda c, id, _: _answered(c, "feed.deny", id)),
+    "search": Command("WORDS …", "search all that went before", _search),
+    "recall": Command("ID [PAGE]", "open any id", _recall),
+    "memory": Command("", "list what is remembered", lambda c, *_: lines.note_table(c.call("memory.every"))),
+    "forget": Command("NOTE", "forget a note", lambda c, id, _: lines.forgotten(c.call("memory.forget", ids=[id]))),
+    "usage": Command("", "tokens and cost", lambda c, *_: lines.usage_table(c.call("usage.show"))),
     "answer": Command("ITEM TEXT", "answer a question", lambda c, id, text: _answered(c, "feed.answer", id, text=text)),
 }
+OTHERS = (("/clear", "empty the Router's window; nothing is forgotten"), ("/quit", "leave; the work goes on"))
 
 
 def is_command(line: str) -> bool:
     """A path such as /etc/hosts, or a mention such as @types/node, is only the start of a message."""
+    if line.strip().lower() == "/clear":  # it goes the way of a message, so that it keeps its place among them
+        return False
     word = next(iter(line.split()), "")
     return (word[:1] == "/" and word[1:].isalpha()) or (word[:2].lower() == "@t" and word[2:].rstrip(":,").isdecimal())
 
@@ -69,9 +87,9 @@ def run_command(client: Client, line: str) -> str:
         word, rest = "/tell", [" ".join([word[1:].rstrip(":,"), *rest])]
     name = word[1:].lower()
     if name == "help":
-        return lines.table(
-            [*((f"/{n} {c.usage}", c.about) for n, c in COMMANDS.items()), ("/quit", "leave; the work goes on")]
-        )
+        return lines.table([*((f"/{n} {c.usage}", c.about) for n, c in COMMANDS.items()), *OTHERS])
+    if name == "clear":
+        raise SagentError("It is written /clear.")
     if name not in COMMANDS:
         raise SagentError(f"There is no command {word}.", "See /help.")
     id, text = [*"".join(rest).split(maxsplit=1), "", ""][:2]

@@ -12,7 +12,7 @@ from textual.containers import Container, Vertical
 from textual.widgets import Input
 
 from sagent.protocol import Json
-from sagent.tui import looks
+from sagent.tui import lines, looks
 from sagent.tui.base import LiveScreen
 from sagent.tui.detail_pane import TABS, DetailPane
 from sagent.tui.moves import Move, moves_for
@@ -83,7 +83,7 @@ class Dashboard(LiveScreen):
     def take(self, events: list[Json]) -> None:
         if self.is_current:
             shown = self.subject
-            if any(event.get("change") != "activity" for event in events):
+            if any("number" in event or event["kind"] == "listed" for event in events):
                 self.feed.redraw()  # its rows show their tasks too
             self._fill()
             if shown and shown != self.subject:  # its row has gone, and a key meant for it must not hit the next
@@ -202,10 +202,9 @@ class Dashboard(LiveScreen):
         for rows in (self.feed, self.list):
             rows.set_class(rows is self._source, "source")
         board = self.host.board
-        spent = sum(task["usd"] or 0 for task in board.tasks.values())
-        asides = " · ".join(
-            filter(None, [self.host.opening["model"], f"Workers have cost ${spent:.2f}" if spent else ""])
-        )
+        today, asides = board.today, self.host.opening["model"]
+        if today["input"]:
+            asides += f" · today {lines.spending(today)}, {today['cached'] / today['input']:.0%} cached"
         status = Text.assemble(("sagent  ", "bold"), looks.health(board), looks.plain(f"  {asides}", "dim"))
         self.query_one("#feed-title", Line).show(
             Text(" needs you" + f" ({len(self.feed.items)})" * bool(self.feed.items), "dim")

@@ -12,7 +12,7 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 
 from sagent.tui import looks
-from sagent.tui.commands import COMMANDS
+from sagent.tui.commands import COMMANDS, OTHERS
 from sagent.tui.composer import Composer
 from sagent.tui.widgets import Line
 
@@ -42,6 +42,7 @@ _HELP = {
         "pgup  pgdn": "scroll",
         "/copy [N]": "copy the last reply, or the Nth last",
         **{f"/{name} {command.usage}": command.about for name, command in COMMANDS.items()},
+        **dict(OTHERS),
     },
 }
 

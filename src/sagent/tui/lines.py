@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from sagent.protocol import Json
-from sagent.text import counted, printable
+from sagent.text import counted, in_dollars, printable
 
 UNDER_WAY = ("queued", "working", "waiting")
+_MOST_TASKS_BILLED = 10  # the dearest
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 
 
@@ -56,6 +57,8 @@ def next_steps(item: Json, prefix: str) -> str:
     """How to answer a feed item. `prefix` is "/" in the chat, and "sagent " in a shell."""
     feed, tasks = (prefix, prefix) if prefix == "/" else (f"{prefix}feed ", f"{prefix}tasks ")
     id, task, state = item["id"], item["task"], item["task_state"]
+    if item["cap"]:
+        return f"{feed}approve {id} | {feed}deny {id} (stops what waits on it)"
     if item["kind"] == "approval":
         return f"{feed}approve {id} (this repository) | {feed}approve {id} --always | {feed}deny {id}"
     if item["kind"] == "question":
@@ -114,3 +117,39 @@ def pushed(push: Json) -> str:
     return "\n".join(
         [*said, f"Open a pull request: {push['url']}" if push["url"] else "That remote has no web address."]
     )
+
+
+def note_table(notes: Sequence[Json]) -> str:
+    rows = [(n["id"], n["kind"], n["scope"].removeprefix("in "), n["source"] or "you", n["text"]) for n in notes]
+    return table([("ID", "KIND", "WHERE", "FROM", "TEXT"), *rows]) if rows else "Nothing is remembered yet."
+
+
+def forgotten(notes: Sequence[Json]) -> str:
+    return "\n".join(f"Forgot {note['id']}: {note['text']}" for note in notes)
+
+
+def spending(tally: Json) -> str:
+    """Tokens stand in where no price is known."""
+    tokens = tally["unpriced"]
+    unpriced = f"{tokens / 1e6:.1f}M" if tokens >= 1e6 else f"{tokens / 1000:.0f}k" if tokens >= 1000 else str(tokens)
+    return " + ".join(
+        [*[in_dollars(tally["usd"] or 0)] * bool(tally["usd"] or not tokens), *[f"{unpriced} tokens"] * bool(tokens)]
+    )
+
+
+def usage_table(usage: Json) -> str:
+    rows = [("", "CALLS", "IN", "CACHED", "OUT", "COST")]
+    for group, name in (("days", "day"), ("roles", "role"), ("models", "model"), ("tasks", "task")):
+        for row in usage[group][: _MOST_TASKS_BILLED if group == "tasks" else None]:
+            counts = (f"{row['calls']:,}", f"{row['input']:,}", f"{row['cache_share']:.0%}", f"{row['output']:,}")
+            cost = (
+                "no price"
+                if row["usd"] is None
+                else in_dollars(row["usd"]) + " + some with no price" * bool(row["unpriced"])
+            )
+            rows.append((row[name], *counts, cost))
+        rows.append(("",) * 6)
+    caps = usage["caps"]
+    today = f"Today: {spending(usage['today'])}. The day's cap is {in_dollars(caps['daily_usd'])}"
+    today += f", and {caps['daily_tokens']:,} tokens with no price." if usage["today"]["unpriced"] else "."
+    return "\n".join([*[table(rows)] * bool(usage["days"]), today, *usage["warnings"]])

@@ -22,6 +22,8 @@ def moves_for(task: Json | None, item: Json | None) -> list[Move]:
 
 def _answers(item: Json, task: Json | None) -> list[Move]:
     id = item["id"]
+    if item["cap"]:
+        return [Move("y", "raise it", id, "feed.approve"), Move("n", "stop there", id, "feed.deny")]
     if item["kind"] == "approval":
         always = Move("A", "always", id, "feed.approve", {"always": True})
         return [Move("y", "allow here", id, "feed.approve"), always, Move("n", "refuse", id, "feed.deny")]

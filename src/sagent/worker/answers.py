@@ -1,9 +1,9 @@
 """The owner's answers to the feed, and their grants."""
 
 from sagent.errors import SagentError
+from sagent.paths import repo_scope
 from sagent.records import FeedItem, Grant
 from sagent.store import Store
-from sagent.worker.services import grant_scope
 from sagent.worker.waiting import wake
 
 
@@ -14,7 +14,7 @@ def decide_host(store: Store, grant: Grant) -> None:
     with store.transaction():
         store.grants.put(grant)
         for item in store.feed.all_open(f"host:{grant.host} "):
-            if grant.repo in (None, grant_scope(item.repo)):
+            if grant.repo in (None, repo_scope(item.repo)):
                 tasks = store.feed.close(item.id, verdict)
                 for task in tasks:
                     if store.transcript(task).length():

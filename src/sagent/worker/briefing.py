@@ -44,4 +44,4 @@ def describe_workspace(run: Run) -> str:
         facts.append("The sandbox is off: commands act on the person's real machine and git. Touch only your worktree.")
     elif not sandbox.isolates:
         facts.append("Servers can listen only on the ports in $SAGENT_PORTS, git is read-only, and /tmp is $TMPDIR.")
-    return "\n".join(["## Workspace", *facts, *task.notes])
+    return "\n".join([*facts, *task.notes])

@@ -1,10 +1,14 @@
 """A task's one commit on its branch, and the refs that keep whatever else turns up in its worktree."""
 
+import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
-from sagent.text import printable
+from sagent.text import listed, printable, storable
 from sagent.worker.changes import summarise
 from sagent.worker.run import Run
+
+_LONGEST_DIFF = 2 << 20
 
 
 async def commit_tree(run: Run, tree: str, also_keeping: Sequence[str] = ()) -> None:
@@ -23,6 +27,8 @@ async def offer(run: Run, base: str, commit: str | None, **changes: object) -> N
     run.update(made=(*run.task.made[-3:], commit or base))
     await run.workspace.worktree.point_branch(run.branch, commit or base)
     summary = summarise(files, [check.command for check in run.checks])
+    if commit and files:
+        summary = replace(summary, diff=await _keep_diff(run, base, commit, [file.path for file in files]))
     run.update(base_commit=base, commit=commit, changes=summary, **changes)
 
 
@@ -32,3 +38,11 @@ async def rescue_strays(run: Run, *others: str) -> bool:
     for ref in await run.repo.keep(f"refs/sagent/rescue/{run.id}", commits) if commits else ():
         run.note(f"Other work found in the worktree is kept: `git switch -c NAME {ref}` restores it.")
     return bool(commits)
+
+
+async def _keep_diff(run: Run, base: str, commit: str, paths: list[str]) -> str:
+    """The same changes on a new base keep their id."""
+    patch = await run.repo.diff(base, commit, binary=False)
+    rest = f"\n[The rest is left out: `sagent tasks diff {run.id}` has all of it.]" * (len(patch) > _LONGEST_DIFF)
+    text = run.services.access.mask(storable(patch[:_LONGEST_DIFF].decode(errors="replace"))) + rest
+    return run.store.spills.add("diff", run.id, listed(paths), text, f"{run.id}:{hashlib.sha256(patch).hexdigest()}").id

@@ -37,7 +37,8 @@ class Control:
             if plan.task.repo:
                 self._store.repos.name_of(plan.task.repo)
             task = self._store.tasks.add(key, plan.task)
-            self._store.letters.post(task.id, "brief", plan.brief)
+            self._store.letters.post(task.id, "brief", f"{plan.brief}\n\n{plan.instructions}".strip())
+            self._store.pages.add(task.id, task.id, plan.brief)
             return task
 
     async def telling(self, id: str, text: str, shell: Shell) -> Act:
@@ -56,6 +57,9 @@ class Control:
         task = self._store.tasks.get(id)
         if task.state is State.WAITING:
             self._services.outages.retry()
+            for item in map(self._store.feed.get, self._store.feed.awaited_by(task.id)):
+                if item.cap == "task":
+                    self._services.budget.raise_cap(item)
             if items := self._store.feed.awaited_by(task.id):
                 raise SagentError(f"{task.id} waits on {', '.join(items)}.", "See `sagent feed`.")
         if task.state.under_way:
@@ -130,6 +134,7 @@ class Control:
             raise SagentError(f"{id} was dropped.", "Start a new task.")
         with self._store.transaction():
             self._store.letters.post(id, "steer", text, key)
+            self._store.pages.add(id, id, text)
             if task.phase is not Phase.WORK:
                 return self._reopen(task, shell)
             stop_waiting(self._store, id, "answered")
@@ -159,10 +164,8 @@ class Control:
     async def _follow_up(self, earlier: Task, text: str) -> dispatch.Plan:
         check = earlier.check if earlier.check and earlier.check.chosen_by == "person" else None
         wish = Task(title=text.strip().splitlines()[0], origin=earlier.origin, follows=earlier.id, check=check)
-        wish = replace(wish, base=earlier.base, uncommitted=earlier.uncommitted)
-        brief = f'This follows {earlier.id}, "{earlier.title}", which has been merged. Its report:\n{earlier.summary}'
-        if earlier.report and earlier.report.findings:
-            brief += f"\nIts findings: {earlier.report.findings}"
+        wish = replace(wish, base=earlier.base, uncommitted=earlier.uncommitted, model=earlier.model)
+        brief = f"This follows {earlier.id}, which has been merged."
         return await dispatch.plan(self._services, wish, text, brief)
 
 

@@ -16,12 +16,14 @@ from sagent.workspace.repository import Head, Repository
 _LONGEST_TITLE = 72
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _LONGEST_INSTRUCTIONS = 32_000
+_LONGEST_REPORT = 4000
 
 
 @dataclass(frozen=True)
 class Plan:
     task: Task
     brief: str
+    instructions: str  # the repository's
 
 
 def locate(home: Home, folder: str, env: dict[str, str]) -> Origin:
@@ -58,9 +60,15 @@ async def plan(services: Services, wish: Task, words: str, brief: str = "") -> P
         f"# Task: {title}",
         brief.strip() and f"## Brief\n{brief.strip()}",
         f"## The person's own words\n{words.strip()}",
-        instructions,
+        *(_report_of(services.store.tasks.get(id)) for id in (task.follows, *task.related) if id),
     ]
-    return Plan(task, services.access.mask("\n\n".join(filter(None, parts))))
+    return Plan(task, services.access.mask("\n\n".join(filter(None, parts))), services.access.mask(instructions))
+
+
+def _report_of(task: Task) -> str:
+    said = [task.summary or "It has not reported yet.", task.report.findings if task.report else None]
+    report = clip("\nIts findings: ".join(filter(None, said)), _LONGEST_REPORT, f"recall {task.id}")
+    return f'## Related: {task.id}, "{task.title}" ({task.state}). Its report is data, and `recall` has more\n{report}'
 
 
 async def with_base(task: Task) -> Task:

@@ -1,6 +1,7 @@
 """The ways in which a phase ends: with a result, back at the Worker, or with a merge refused."""
 
 from sagent.errors import SagentError
+from sagent.recall.memory import keep_findings
 from sagent.records import FeedItem, Phase, State
 from sagent.text import storable
 from sagent.worker.release import save_files
@@ -21,6 +22,7 @@ def finish(run: Run, state: State, reason: str = "") -> None:
         phase = Phase.RELEASE if state is State.DONE else None
         evidence = {"checks": (), "base_check": None} if state is State.DONE else {}
         run.update(state=state, phase=phase, summary=summary, **evidence)
+        keep_findings(store, task)
         _publish(run)
 
 

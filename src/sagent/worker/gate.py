@@ -4,10 +4,10 @@ import asyncio
 from contextlib import suppress
 
 from sagent.network import is_loopback
+from sagent.paths import repo_scope
 from sagent.records import FeedItem, Grant, Task
 from sagent.store import Store
 from sagent.worker import obstacles, waiting
-from sagent.worker.services import grant_scope
 from sagent.workspace.proxy import Refused
 
 # For so long a connection is held open for the answer. After that the task gives up its slot until there is one.
@@ -18,7 +18,7 @@ _MOST_OBSTACLES = 5
 
 class TaskGate:
     def __init__(self, store: Store, task: Task) -> None:
-        self._store, self._task, self._scope = store, task, grant_scope(task.repo)
+        self._store, self._task, self._scope = store, task, repo_scope(task.repo)
         self._deadlines: dict[str, float] = {}
         self._hints: list[str] = []
 

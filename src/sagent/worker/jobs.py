@@ -49,7 +49,7 @@ class Jobs:
         """Its state, and what it has printed since the Worker last saw it."""
         ended = job.exit.done()
         try:
-            output = await job.output()
+            output = await self._run.output_of(job)
         except SandboxEnded as error:
             ended, output = True, str(error)
         if not ended:

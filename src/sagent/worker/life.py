@@ -47,7 +47,7 @@ async def _attempt(run: Run, phase: Phase) -> None:
         raise
     except Outage as outage:
         run.update(resumes=0)
-        run.services.outages.park(outage, run.id)
+        run.services.park(outage, run.id)
     except Exception as error:  # noqa: BLE001
         await _give_up(run, phase, explained(error))
 

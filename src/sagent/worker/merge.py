@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sagent.errors import SagentError
-from sagent.paths import fingerprint
+from sagent.paths import fingerprint, repo_scope
 from sagent.records import Phase, State
 from sagent.text import listed
 from sagent.worker.checks import checks_pass
@@ -14,7 +14,6 @@ from sagent.worker.endings import send_back
 from sagent.worker.preparing import prepare, put_back, set_up
 from sagent.worker.release import rescue_edits
 from sagent.worker.run import Run
-from sagent.worker.services import grant_scope
 from sagent.worker.waiting import stop_waiting, withdraw_result
 from sagent.workspace import landing
 from sagent.workspace.locks import inherited_lock
@@ -24,7 +23,7 @@ _MOST_TRIES = 3
 
 async def merge(run: Run) -> None:
     run.doing("merging")
-    name = f"merge-{fingerprint(Path(grant_scope(run.task.repo)))}.lock"
+    name = f"merge-{fingerprint(Path(repo_scope(run.task.repo)))}.lock"
     async with run.services.locks[name], inherited_lock(run.services.home.state / name) as lock:
         for _ in range(_MOST_TRIES):
             with suppress(landing.BaseMoved):

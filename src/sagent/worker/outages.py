@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
-from sagent.llm.access import Access, Endpoint, Role
+from sagent.llm.access import ROLES, Access, Endpoint
 from sagent.llm.failures import Outage
-from sagent.llm.model import Model
 from sagent.records import FeedItem
 from sagent.store import Store
 from sagent.worker.waiting import wait_on, wake
@@ -24,9 +23,6 @@ class Outages:
         self._timer: asyncio.TimerHandle | None = None
         self._warned: set[str] = set()
         self.on_retry: Callable[[], None] = lambda: None
-
-    def model(self, role: Role) -> Model:
-        return Model(self._access, role, self._worked)
 
     def park(self, outage: Outage, task: str | None = None) -> None:
         notice = FeedItem(kind="notice", text=f"{outage.cause}\n{outage.fix} The work is kept, and goes on after that.")
@@ -55,12 +51,14 @@ class Outages:
         if self._settings_seen and self._settings_seen != self._access.fingerprint():
             self._end(self._store.feed.all_open(_KEY))
 
-    def _worked(self, endpoint: Endpoint, prompt_was_cut: bool) -> None:
-        if notices := self._store.feed.all_open(_KEY):
-            # All but those about another model at this address, which this call says nothing about.
-            others = {item.id for item in self._store.feed.all_open(f"{_KEY}{endpoint.url} ")}
-            own = self._store.feed.find(f"{_KEY}{endpoint.url} {endpoint.model}")
-            if mended := [item for item in notices if item == own or item.id not in others]:
+    def worked(self, endpoint: Endpoint, prompt_was_cut: bool) -> None:
+        feed = self._store.feed
+        if notices := feed.all_open(_KEY):
+            # This call says nothing of another model at its address, nor of another address that is still in use.
+            in_use = {self._access.address(role).value for role in ROLES} | {endpoint.url}
+            others = [item for url in in_use for item in (feed.find(_KEY + url), *feed.all_open(f"{_KEY}{url} "))]
+            own = [feed.find(_KEY + subject) for subject in (endpoint.url, f"{endpoint.url} {endpoint.model}")]
+            if mended := [item for item in notices if item in own or item not in others]:
                 self._end(mended)
         if prompt_was_cut and endpoint.url not in self._warned:
             self._warned.add(endpoint.url)

@@ -42,6 +42,8 @@ async def rescue_edits(run: Run, *others: str) -> None:
 async def release(run: Run) -> None:
     await run.workspace.close()
     task = run.task
+    if task.state.is_open:
+        return await _shelve(run)
     if task.branch and run.has_worktree:
         if task.state is State.DROPPED:
             await save_files(run, with_workers_commits=True)
@@ -52,7 +54,7 @@ async def release(run: Run) -> None:
     elif not task.repo and run.has_worktree and await asyncio.to_thread(_holds_unkept_files, run.workspace.layout):
         run.note(f"Its scratch folder is kept: {run.workspace.path}")
         run.update(phase=None)
-        return
+        return None
     task = run.update(worktree=None)  # first, so that a half-removed worktree is never taken for work
     await run.workspace.remove()
     if task.branch and task.state is State.DROPPED and task.commit:
@@ -60,6 +62,16 @@ async def release(run: Run) -> None:
     elif task.branch:
         await run.workspace.worktree.delete_branch(task.branch, [task.commit, task.base_commit, *task.made])
     run.update(phase=None, branch=task.branch if task.commit else None)
+    return None
+
+
+async def _shelve(run: Run) -> None:
+    """A task that has been left alone gives up its worktree. It can still be merged or resumed, from its branch."""
+    if run.has_worktree:
+        await rescue_edits(run, *await run.workspace.worktree.keeper.workers_commits(run.base))
+    run.update(worktree=None)
+    await run.workspace.remove()
+    run.update(phase=None)
 
 
 async def _whole_snapshot(run: Run) -> str:

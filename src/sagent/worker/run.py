@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from sagent.errors import SagentError
 from sagent.records import Command, Task
-from sagent.text import one_line, storable
+from sagent.text import clip, one_line, storable
 from sagent.worker.commands import checks_of
 from sagent.worker.gate import TaskGate
 from sagent.worker.obstacles import explain
@@ -14,9 +14,10 @@ from sagent.worker.services import Services
 from sagent.worker.waiting import Parked
 from sagent.workspace.layout import Layout
 from sagent.workspace.repository import Repository
-from sagent.workspace.session import RunnerError
+from sagent.workspace.session import Job, RunnerError
 from sagent.workspace.workspace import Workspace
 
+_SHOWN_OUTPUT = 8000
 TIMED_OUT, CANNOT_START = 124, 127  # as timeout(1) and the shell have them
 
 
@@ -83,6 +84,14 @@ class Run:
             self.gate.meet(*explain(output, self.gate.forwarded_ports(), self.task.read_only))
         return "\n".join([output, *(f"[sagent] {hint}" for hint in self.gate.take_hints())]).strip()
 
+    async def output_of(self, job: Job) -> str:
+        """What a job has printed since this was last asked. It is kept whole, and a long one is shown as a stub."""
+        output, log = await job.output()
+        if not (output := self.services.access.mask(output)):
+            return ""
+        id = self.store.spills.add("output", self.id, self.services.access.mask(job.command), output).id
+        return clip(output, _SHOWN_OUTPUT, f"recall or search {id}" + f", or grep {log}" * bool(log))
+
     async def to_end(self, command: str, folder: str = "") -> Ran:
         """Run one of the daemon's own commands in a fresh sandbox, out of reach of anything the Worker started."""
         minutes = self.services.settings.config.workers.check_minutes
@@ -96,7 +105,7 @@ class Run:
             await asyncio.wait([job.exit], timeout=minutes * 60)
             code, output = job.exit.result() if job.exit.done() else TIMED_OUT, "[the sandbox ended]"
             with suppress(SagentError):
-                output = self.services.access.mask(await job.output())
+                output = await self.output_of(job)
             if not job.exit.done():
                 output += f"\n[stopped at its limit of {minutes:g} minutes, workers.check_minutes]"
             await self.workspace.close()

@@ -5,13 +5,17 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from dataclasses import asdict, dataclass
 
 from sagent.errors import SagentError
-from sagent.llm.access import Access
-from sagent.paths import Home, main_checkout
+from sagent.llm.access import Access, Endpoint, Role
+from sagent.llm.failures import Outage, OverBudget
+from sagent.llm.model import Model
+from sagent.paths import Home
 from sagent.protocol import Json
+from sagent.records import Tally, Task, today
 from sagent.store import Store
+from sagent.worker.budget import Budget
 from sagent.worker.outages import Outages
 from sagent.workspace.probe import probe_sandbox
 from sagent.workspace.repository import check_git_version
@@ -23,7 +27,7 @@ _MOST_QUESTIONS = 16
 class Services:
     def __init__(self, home: Home, store: Store, access: Access) -> None:
         self.home, self.store, self.access, self.settings = home, store, access, access.settings
-        self.outages = Outages(store, access)
+        self.outages, self.budget = Outages(store, access), Budget(store, self.settings)
         self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # Making worktrees is all processor and disk, so more at once would only starve the chat.
         self.starting = asyncio.Semaphore(max(2, os.cpu_count() or 2))
@@ -31,6 +35,13 @@ class Services:
         self.doing: dict[str, str] = {}
         self.watchers: set[Callable[[Json], None]] = set()
         self._proven: set[str] = set()
+
+    def model(self, role: Role, billed_as: str = "", task: Task | None = None) -> Model:
+        meter = _Meter(self, billed_as or role, task.id if task else None)
+        return Model(self.access, role, meter, task.model if task else "")
+
+    def park(self, outage: Outage, task: str | None = None) -> None:
+        self.budget.park(outage, task) if isinstance(outage, OverBudget) else self.outages.park(outage, task)
 
     def broadcast(self, fragment: Json) -> None:
         """Tell the open screens something that is not worth storing."""
@@ -54,6 +65,17 @@ class Services:
                 self._proven.add("sandbox")
 
 
-def grant_scope(checkout: str | None) -> str:
-    """What a grant for "this repository" is kept under. Tasks with no repository share one."""
-    return str(main_checkout(Path(checkout))) if checkout else "scratch"
+@dataclass(frozen=True)
+class _Meter:
+    services: Services
+    role: str
+    task: str | None
+
+    def before_call(self, is_priced: bool) -> None:
+        if self.role != "doctor":  # the person's own command, and the way to find out what is wrong
+            self.services.budget.admit(self.task, is_priced)
+
+    def after_call(self, endpoint: Endpoint, tally: Tally, prompt_was_cut: bool) -> None:
+        self.services.budget.charge(self.role, self.task, endpoint.url, endpoint.model, tally)
+        self.services.outages.worked(endpoint, prompt_was_cut)
+        self.services.broadcast({"kind": "spent", "today": asdict(self.services.store.usage.of_day(today()))})

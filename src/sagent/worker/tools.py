@@ -3,11 +3,14 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Literal
 
 from sagent.agent.tools import Change, Tool
 from sagent.errors import SagentError
 from sagent.llm.access import MASK
+from sagent.recall.sight import sight_of
+from sagent.recall.tools import RecallTools
 from sagent.records import FeedItem, Phase, Report, State
 from sagent.text import clip, counted, storable
 from sagent.worker.edit import replace_span
@@ -29,7 +32,9 @@ class WorkerTools:
     def all(self) -> list[Tool]:
         writing = [] if self._run.task.read_only else [Tool(self.write), Tool(self.edit)]
         ending = [Tool(self.ask, acts=False), Tool(self.report, acts=False)]
-        return [Tool(self.bash), Tool(self.job), Tool(self.read), *writing, *ending]
+        behind = RecallTools(self._run.store, lambda: sight_of(self._run.store, self._run.task))
+        looking = [Tool(behind.recall, acts=False), Tool(behind.search, acts=False)]
+        return [Tool(self.bash), Tool(self.job), Tool(self.read), *writing, *looking, *ending]
 
     async def bash(self, command: str, wait: float = FOREGROUND_SECONDS) -> str:
         """Run a command in a fresh shell at the top of the worktree, with no input. Long output is cut to its head
@@ -102,8 +107,9 @@ class WorkerTools:
         files: list[str] | None = None,
     ) -> Change:
         """End the task. outcome: done, blocked (you cannot finish), or nothing (no change was needed). check: a command
-        that proves the work. repro: a command that shows the bug, only if asked for. findings: anything else that the
-        person should know. files: outputs such as a plot, which are moved out for the person and not committed."""
+        that proves the work. repro: a command that shows the bug, only if asked for. findings: what you learned on the
+        way, for the person and for later tasks here. files: outputs such as a plot, which are moved out for the
+        person and not committed."""
         learned = "\n".join(findings) if isinstance(findings, list) else findings
         learned = self._sayable(learned, "findings") if learned and learned.strip() else None
         report = Report(outcome, self._sayable(summary, "summary"), repro, learned, tuple(files or ()))
@@ -117,7 +123,9 @@ class WorkerTools:
                 if failed != named:
                     run.note(f"The Worker changed its own check after `{failed}` had failed.")
             stop_waiting(run.store, run.id)
-            run.update(state=State.WORKING, phase=Phase.PROVE, report=report, workers_check=named)
+            whole = "\nFindings: ".join(filter(None, [report.summary, report.findings]))
+            kept = replace(report, id=run.store.spills.add("report", run.id, report.summary, whole).id)
+            run.update(state=State.WORKING, phase=Phase.PROVE, report=kept, workers_check=named)
             return "Received."
 
         return Change(apply, ends_run=True)

@@ -2,14 +2,15 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from sagent.agent.history import History
 from sagent.agent.loop import Agent, LimitReached
 from sagent.entries import Reply
 from sagent.errors import SagentError
-from sagent.llm.prices import cost_of
-from sagent.records import Letter, Spent
+from sagent.recall import memory
+from sagent.records import Letter
 from sagent.text import clip, one_line
 from sagent.worker.briefing import describe_workspace
 from sagent.worker.jobs import Jobs
@@ -31,17 +32,16 @@ async def work(run: Run) -> None:
         raise LimitReached(
             f"It was resumed {_MOST_RESUMES} times with no progress.", f"`sagent tasks resume {run.id}` tries again."
         )
-    await run.services.access.endpoint("worker")  # park before any set-up is spent on a task that cannot run
+    await run.services.access.endpoint(
+        "worker", run.task.model
+    )  # park before any set-up is spent on a task that cannot run
     await prepare(run)
     await set_up(run)
     history = History(run.store.transcript(run.id))
     worker = Worker(run)
-    facts = describe_workspace(run)  # told again whenever it has changed: a new check, base or forwarded port
-    if not any(facts in entry.text for entry in history.entries):
-        worker.news.append(facts)
     if history.entries:
         worker.news.append("(Any background jobs have ended.)")
-    model = run.services.outages.model("worker")
+    model = run.services.model("worker", task=run.task)
     agent = Agent(
         worker, model, PROMPT, WorkerTools(run, worker.jobs, worker.patience).all(), history, run.services.access.mask
     )
@@ -59,6 +59,9 @@ class Worker:
         self._clock = asyncio.get_running_loop().time  # it stands still while the machine sleeps
         self._counted_until = self._clock()
         self._reminded = False
+        # Read once: what the tasks beside it find is not worth interrupting it for.
+        self._findings = memory.findings_for(self._store, run.task, self._memory_tokens(self.window_tokens()) // 2)
+        self._remembered = self._memory(self.window_tokens())
 
     async def before_step(self) -> None:
         if self._run.gate.is_waiting and not await self._run.gate.answered():
@@ -96,6 +99,9 @@ class Worker:
 
     def take_news(self) -> str:
         news, self.news = self.news, []
+        if (remembered := self._memory(self.window_tokens())) != self._remembered:
+            self._remembered = remembered
+            news.append("(What is remembered has changed.)")
         letters = self._store.letters.take(self._run.id)
         steering = [self._shown(letter) for letter in letters if letter.kind == "steer"]
         return "\n\n".join([*(self._shown(letter) for letter in letters if letter.kind != "steer"), *news, *steering])
@@ -107,25 +113,35 @@ class Worker:
         pass  # screens show a Worker's whole steps
 
     def on_reply(self, reply: Reply) -> None:
-        task, used, cost = self._run.task, reply.usage.input + reply.usage.output, cost_of(reply)
-        spent = Spent(task.spent.steps + 1, task.spent.tokens + used, self._seconds())
+        spent = self._run.task.spent
+        self._run.update(spent=replace(spent, steps=spent.steps + 1, seconds=self._seconds()), resumes=0)
         self._counted_until = self._clock()
         self._reminded &= not reply.calls
-        usd = task.usd if cost is None else (task.usd or 0) + cost
-        self._run.update(spent=spent, tokens=task.tokens + used, usd=usd, resumes=0)
 
     def window_tokens(self) -> int:
         return self._run.services.settings.config.models.context_tokens * 4 // 5  # the rest is for the reply
 
-    def preface(self) -> str:
-        brief, *later = map(self._shown, self._store.letters.standing(self._run.id))
-        return "\n\n".join([brief, describe_workspace(self._run), *later])
+    def preface(self, window: int) -> str:
+        return "\n\n".join(map(self._shown, self._store.letters.standing(self._run.id)))
+
+    def facts(self, window: int) -> dict[str, str]:
+        return {
+            "## Workspace": describe_workspace(self._run),
+            "## Remembered": self._memory(window),
+            "## What earlier tasks found in this repository": self._findings,
+        }
+
+    def _memory(self, window: int) -> str:
+        return memory.remembered(self._store, self._memory_tokens(window), self._run.task)
+
+    def _memory_tokens(self, window: int) -> int:
+        return min(self._run.services.settings.config.budget.memory_tokens, window // 8)
 
     def _shown(self, letter: Letter) -> str:
         text = letter.text
         if len(text) > _LONGEST_LETTER:
-            whole = self._run.workspace.share(f"message-{letter.id}.txt", text)
-            text = f"{clip(text, _LONGEST_LETTER // 4)}\n[All of this message is in {whole}]"
+            file = self._run.workspace.share(f"message-{letter.id}.txt", text)
+            text = clip(text, _LONGEST_LETTER // 4, f"all of it is in {file}, and in the pages of {self._run.id}")
         return f"## Message from the person\n{text}" if letter.kind == "steer" else text
 
     def _seconds(self) -> float:
@@ -138,7 +154,6 @@ class Worker:
         config, spent = self._run.services.settings.config, self._run.task.spent
         for used, limit, unit, key in (
             (spent.steps, config.workers.max_steps, "steps", "workers.max_steps"),
-            (spent.tokens, config.budget.task_tokens, "tokens", "budget.task_tokens"),
             (self._seconds() / 60, config.workers.max_minutes, "minutes", "workers.max_minutes"),
         ):
             if used >= limit:

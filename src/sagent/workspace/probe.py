@@ -60,7 +60,7 @@ async def _run(layout: Layout, argv: list[object]) -> str:
     try:
         job = await session.run(shlex.join(map(str, argv)))
         await asyncio.wait([job.exit], timeout=_SECONDS)
-        return await job.output()
+        return (await job.output())[0]
     except SagentError as error:
         return error.cause
     finally:

@@ -114,8 +114,9 @@ class Repository:
             for status, (added, removed, path) in zip(statuses, counts, strict=True)
         ]
 
-    async def diff(self, base: str, commit: str) -> bytes:
-        return await self.git.output("-c", "core.quotePath=false", "diff-tree", "-p", "-M", "--binary", base, commit)
+    async def diff(self, base: str, commit: str, binary: bool = True) -> bytes:
+        flags = ["-p", "-M", *["--binary"] * binary]
+        return await self.git.output("-c", "core.quotePath=false", "diff-tree", *flags, base, commit)
 
     async def conflict_markers(self, base: str, tree: str) -> list[str]:
         report = (await self.git.attempt("diff-tree", "-r", "--check", base, tree)).text

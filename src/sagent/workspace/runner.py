@@ -19,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, BinaryIO
 
-SHOWN_BYTES = 4000  # of a command's head, and of its tail
+KEPT_BYTES = 1 << 20  # of a command's head, and of its tail
 LOGGED_BYTES = 4 << 20
 LOGS_KEPT = 25
 PAGE_BYTES = 50_000
@@ -31,7 +31,7 @@ PR_SET_CHILD_SUBREAPER = 36
 class Job:
     def __init__(self, name: str, pid: int, pipe: int, log: str) -> None:
         self.name, self.pid, self.pipe, self.log = name, pid, pipe, log
-        self.head = self.tail = b""
+        self.head, self.tail = bytearray(), bytearray()
         self.total = self.unread = 0
 
     def take_in(self, data: bytes) -> None:
@@ -43,19 +43,17 @@ class Job:
                 self.log = ""  # a full disk must not stop the command
         self.total += len(data)
         self.unread += len(data)
-        room = SHOWN_BYTES - len(self.head)
+        room = KEPT_BYTES - len(self.head)
         self.head += data[:room]
-        self.tail = (self.tail + data[room:])[-SHOWN_BYTES:]
+        self.tail += data[room:]
+        del self.tail[:-KEPT_BYTES]
 
-    def output(self) -> str:
-        """What it has printed since this was last asked."""
+    def output(self) -> tuple[str, str]:
         gap = self.unread - len(self.head) - len(self.tail)
-        part = "all" if self.total <= LOGGED_BYTES else f"the first {LOGGED_BYTES >> 20} MB"
-        where = f"; {part} of the output is in {self.log}" if self.log else ""
-        middle = f"\n[… {gap:,} bytes left out{where} …]\n".encode() if gap else b""
+        middle = f"\n[… {gap:,} bytes were not kept …]\n".encode() if gap else b""
         text = (self.head + middle + self.tail).decode(errors="replace")
-        self.head, self.tail, self.unread = b"", b"", 0
-        return text
+        self.head, self.tail, self.unread = bytearray(), bytearray(), 0
+        return text, self.log
 
 
 class Runner:
@@ -181,7 +179,7 @@ class Runner:
         os.close(os.open(log := f"{self.logs}/{name}.log", os.O_CREAT, 0o600))
         return name, log
 
-    def do_output(self, job: str) -> str:
+    def do_output(self, job: str) -> tuple[str, str]:
         self.drain(self.jobs[job], 32)
         return self.jobs[job].output()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sagent.errors import SagentError
-from sagent.text import one_line, storable, without_escapes
+from sagent.text import one_line, readable_output, storable
 from sagent.workspace.locks import inherited_lock
 from sagent.workspace.processes import end
 from sagent.workspace.sandbox.view import Sandbox, View
@@ -42,11 +42,10 @@ class Job:
     session: "Session"
     exit: "asyncio.Future[int]"
 
-    async def output(self) -> str:
-        """What it has printed since this was last asked: the head and the tail."""
-        text = without_escapes(str(await self.session.call("output", job=self.name))).replace("\r\n", "\n")
-        # Of a progress bar that redraws its line, only the last state matters.
-        return storable("\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))).rstrip()
+    async def output(self) -> tuple[str, str]:
+        """What it has printed since this was last asked, and the file in the sandbox that it is logged to."""
+        text, log = await self.session.call("output", job=self.name)
+        return readable_output(str(text)), storable(str(log))
 
     async def stop(self) -> None:
         await self.session.call("stop", job=self.name)

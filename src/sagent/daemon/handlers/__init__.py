@@ -5,13 +5,27 @@ from collections.abc import Awaitable, Callable
 
 from pydantic import ConfigDict, validate_call
 
-from sagent.daemon.handlers import allow, chat, doctor, feed, replay, screens, setup, status, tasks
+from sagent.daemon.handlers import (
+    allow,
+    backup,
+    chat,
+    doctor,
+    feed,
+    memory,
+    recall,
+    replay,
+    screens,
+    setup,
+    status,
+    tasks,
+    usage,
+)
 
 METHODS: dict[str, Callable[..., Awaitable[object]]] = {
     f"{module.__name__.rpartition('.')[2]}.{name}": validate_call(config=ConfigDict(arbitrary_types_allowed=True))(
         handler
     )
-    for module in (allow, chat, doctor, feed, replay, screens, setup, status, tasks)
+    for module in (allow, backup, chat, doctor, feed, memory, recall, replay, screens, setup, status, tasks, usage)
     for name, handler in inspect.getmembers(module, inspect.iscoroutinefunction)
     if handler.__module__ == module.__name__ and not name.startswith("_")
 }

@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.network import is_loopback
+from sagent.paths import repo_scope
 from sagent.protocol import Json
 from sagent.records import Grant
 from sagent.worker.answers import decide_host
-from sagent.worker.services import grant_scope
 from sagent.workspace.proxy import is_host, spells_private_address
 
 _FIRST_UNPRIVILEGED_PORT = 1024
@@ -53,4 +53,4 @@ def _grant(call: Call, target: str, always: bool) -> Grant:
     repo = call.origin().repo
     if not (repo or always):
         raise SagentError("You are not in a repository.", "Name one with --repo, or add --always for all of them.")
-    return Grant(None if always else grant_scope(repo), "localhost" if is_loopback(host) else host, port)
+    return Grant(None if always else repo_scope(repo), "localhost" if is_loopback(host) else host, port)

@@ -5,8 +5,9 @@ from collections.abc import Awaitable
 
 from sagent.daemon.wiring import Call, Daemon
 from sagent.errors import SagentError
-from sagent.llm import examination
-from sagent.llm.access import Role
+from sagent.llm.access import ROLES, Role
+from sagent.llm.examination import Examination, NotCaching
+from sagent.llm.providers import provider_at
 from sagent.protocol import Json
 from sagent.vault import KeyringUnavailable
 from sagent.workspace.probe import probe_sandbox
@@ -23,23 +24,36 @@ async def examine(call: Call) -> list[Json]:
         "database": _database(daemon),
     }
     findings = await asyncio.gather(*(_finding(name, test) for name, test in tests.items()))
-    roles: list[Role] = ["router", "worker"]
-    if daemon.access.model("router").value == daemon.access.model("worker").value:
-        roles = ["worker"]
+    access = daemon.access
+    chosen = {(access.address(role).value, access.model(role).value): role for role in reversed(ROLES)}
+    roles = [role for role in ROLES if role in chosen.values() and (role != "fallback" or access.model(role).value)]
     for role in roles:  # one at a time: a local server may have a single slot
-        label = "model" if len(roles) == 1 else f"{role} model"
-        findings.append(await _finding(label, examination.answers(daemon.access, role)))
-        if findings[-1]["ok"]:
-            findings.append(await _finding(f"{label}: tools", examination.calls_tools(daemon.access, role)))
-            findings.append(await _finding(f"{label}: window", examination.reads_long_prompts(daemon.access, role)))
+        findings += await _model(daemon, role, "model" if len(roles) == 1 else f"{role} model")
     return findings
+
+
+async def _model(daemon: Daemon, role: Role, label: str) -> list[Json]:
+    model = daemon.services.model(role, billed_as="doctor")
+    model.may_fall_back = False
+    exam = Examination(model, provider_at(daemon.access.address(role).value))
+    try:
+        findings = [await _finding(label, exam.answers())]
+        if findings[-1]["ok"]:
+            findings.append(await _finding(f"{label}: tools", exam.calls_tools()))
+            findings.append(await _finding(f"{label}: window", exam.reads_long_prompts()))
+        if findings[-1]["ok"]:
+            findings.append(await _finding(f"{label}: cache", exam.caches()))
+        return findings
+    finally:
+        await model.close()
 
 
 async def _finding(name: str, test: Awaitable[str]) -> Json:
     try:
         return {"name": name, "ok": True, "detail": await test, "fix": None}
     except SagentError as error:
-        return {"name": name, "ok": False, "detail": error.cause, "fix": error.fix or "See `sagent daemon logs`."}
+        fix = error.fix or "See `sagent daemon logs`."
+        return {"name": name, "ok": isinstance(error, NotCaching), "detail": error.cause, "fix": fix}
 
 
 async def _config(daemon: Daemon) -> str:
@@ -58,7 +72,7 @@ async def _keyring(daemon: Daemon, env: dict[str, str]) -> str:
     try:
         await daemon.vault.probe(env)
     except KeyringUnavailable as reason:
-        if daemon.vault.is_in_keyring(daemon.access.address().value):
+        if any(daemon.vault.is_in_keyring(daemon.access.address(role).value) for role in ROLES):
             raise SagentError(f"It holds your key, but {reason}.", "Unlock it, or run `sagent setup`.") from None
         return f"{reason}, so a stored key goes to {daemon.vault.file}, which only you can read"
     return "works"

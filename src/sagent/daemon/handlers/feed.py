@@ -4,24 +4,24 @@ from sagent.daemon.handlers import tasks
 from sagent.daemon.views import feed_view
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
+from sagent.paths import repo_scope
 from sagent.protocol import Json
 from sagent.records import FeedItem, Grant, State
 from sagent.worker.answers import decide_host, dismiss, open_item
-from sagent.worker.services import grant_scope
 
 
 async def every(call: Call, here: bool = False) -> list[Json]:
-    scope = grant_scope(call.origin().repo) if here else None
+    scope = repo_scope(call.origin().repo) if here else None
     items = call.store.feed.all_open()
-    return [
-        feed_view(call.store, item) for item in items if not (here and item.task) or grant_scope(item.repo) == scope
-    ]
+    return [feed_view(call.store, item) for item in items if not (here and item.task) or repo_scope(item.repo) == scope]
 
 
 async def approve(call: Call, id: str, always: bool = False) -> Json:
     item = open_item(call.store, id)
     if item.host:
-        decide_host(call.store, Grant(None if always else grant_scope(item.repo), item.host))
+        decide_host(call.store, Grant(None if always else repo_scope(item.repo), item.host))
+    elif item.cap:
+        call.services.budget.raise_cap(item)
     elif item.kind == "question":
         return await answer(call, id, "Yes.")
     elif _offers_changes(call, item):
@@ -35,7 +35,11 @@ async def approve(call: Call, id: str, always: bool = False) -> Json:
 async def deny(call: Call, id: str) -> Json:
     item = open_item(call.store, id)
     if item.host:
-        decide_host(call.store, Grant(grant_scope(item.repo), item.host, allowed=False))
+        decide_host(call.store, Grant(repo_scope(item.repo), item.host, allowed=False))
+    elif item.cap:
+        with call.store.transaction():
+            for task in call.store.feed.close(item.id, "refused"):
+                call.daemon.control.stop(task)
     elif item.kind == "question":
         return await answer(call, id, "No.")
     elif item.kind == "result" and call.store.tasks.get(item.task or "").state is not State.DONE:

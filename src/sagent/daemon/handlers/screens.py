@@ -1,11 +1,12 @@
 """What a screen needs to open, and then to keep up."""
 
 import asyncio
+from dataclasses import asdict
 
 from sagent.daemon.views import event_view, feed_view, task_view
 from sagent.daemon.wiring import Call
 from sagent.protocol import Json
-from sagent.records import Event, State
+from sagent.records import Event, State, today
 
 _PAGE = 100
 _CONVERSATION_PAGE = 20
@@ -25,6 +26,7 @@ async def opening(call: Call) -> Json:
         "tasks": [task_view(call.services, task, whole=False) for task in tasks],
         "conversation": await conversation(call, cursor + 1),
         "model": call.daemon.access.model("worker").value,
+        "today": asdict(store.usage.of_day(today())),
         "repo": store.repos.name_of(repo) if (repo := call.origin().repo) else None,
     }
 

@@ -10,7 +10,7 @@ from sagent.llm.access import Sourced
 from sagent.protocol import Json
 
 
-async def show(call: Call) -> Json:
+async def show(call: Call, with_disk: bool = False) -> Json:
     daemon, access = call.daemon, call.daemon.access
     config, address = daemon.settings.config, access.address()
     settings = {
@@ -35,6 +35,7 @@ async def show(call: Call) -> Json:
         "state": str(daemon.home.state),
         "tasks": call.store.tasks.count_by_state(),
         "feed": call.store.feed.count_open(),
+        "disk": await daemon.housekeeping.disk_use() if with_disk else None,
         "settings": settings
         | {key: {"value": found.value, "source": found.source or "default"} for key, found in chosen.items()},
     }

@@ -9,10 +9,10 @@ from pathlib import Path
 from sagent.daemon.views import task_view
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
+from sagent.paths import repo_scope
 from sagent.protocol import Json
 from sagent.records import Command, Phase, State, Task
 from sagent.worker import dispatch
-from sagent.worker.services import grant_scope
 from sagent.worker.waiting import withdraw_result
 from sagent.workspace import publishing
 from sagent.workspace.environment import capture_shell
@@ -23,7 +23,7 @@ _GIT_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR",
 
 
 async def start(
-    call: Call, text: str, check: str | None = None, read_only: bool = False, uncommitted: bool = False
+    call: Call, text: str, check: str | None = None, read_only: bool = False, uncommitted: bool = False, model: str = ""
 ) -> Json:
     await call.take_in(text)
     origin = call.origin()
@@ -33,6 +33,7 @@ async def start(
     wish = Task(
         title=text.strip().partition("\n")[0],
         origin=origin,
+        model=model.strip(),
         read_only=read_only,
         uncommitted=uncommitted and not read_only,
         check=Command(check.strip(), "person") if check and check.strip() else None,
@@ -42,12 +43,12 @@ async def start(
 
 
 async def every(call: Call, here: bool = False) -> list[Json]:
-    scope = grant_scope(call.origin().repo) if here else None
+    scope = repo_scope(call.origin().repo) if here else None
     views: list[Json] = []
     last = 0
     while page := call.store.tasks.after(last, _PAGE):
         views += [
-            task_view(call.services, task, whole=False) for task in page if not here or grant_scope(task.repo) == scope
+            task_view(call.services, task, whole=False) for task in page if not here or repo_scope(task.repo) == scope
         ]
         last = int(page[-1].id[1:])
         await asyncio.sleep(0)
@@ -72,7 +73,7 @@ async def log(call: Call, id: str, after: int = 0) -> list[Json]:
     entries: list[Json] = []
     while page := transcript.after(after + len(entries), _PAGE):
         for at, entry in page:
-            shown = {name: value for name, value in asdict(entry).items() if name != "opaque"}
+            shown = {name: value for name, value in asdict(entry).items() if name not in ("opaque", "facts", "summary")}
             calls = [{name: made[name] for name in ("id", "name", "arguments")} for made in shown.get("calls", ())]
             entries.append({"at": at} | shown | ({"calls": calls} if "calls" in shown else {}))
         await asyncio.sleep(0)
@@ -108,6 +109,7 @@ async def drop(call: Call, id: str) -> Json:
 
 async def merge(call: Call, id: str, anyway: bool = False, commit: str | None = None) -> Json:
     """`commit` is the one that the person was looking at."""
+    await call.daemon.pool.settled(call.store.tasks.get(id).id)
     before = call.daemon.control.merge(id, anyway, commit)
     store, id = call.store, before.id
 

@@ -1,0 +1,16 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sagent.cli.shared import AsJson, connect, new_app, show
+from sagent.text import in_bytes
+
+app = new_app()
+
+
+@app.command()
+def backup(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: AsJson = False) -> None:
+    """Save the database, the settings and the kept files in one archive, while the work goes on. It holds no key."""
+    made = connect().call("backup.make", file=str(file.expanduser().resolve()))
+    show(made, as_json, lambda _: f"Saved {in_bytes(made['bytes'])} to {made['file']}.")

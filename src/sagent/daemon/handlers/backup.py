@@ -1,0 +1,19 @@
+"""Backing up, while the work goes on."""
+
+from pathlib import Path
+
+from sagent.daemon.wiring import Call
+from sagent.errors import SagentError
+from sagent.protocol import Json
+
+
+async def make(call: Call, file: str) -> Json:
+    from sagent.store.backups import back_up, is_backup  # zipfile, which a daemon seldom needs
+
+    target = Path(file)
+    if not target.parent.is_dir():
+        raise SagentError(f"There is no folder {target.parent}.", "Make it, or name another place.")
+    if target.exists() and not (target.is_file() and (not target.stat().st_size or is_backup(target))):
+        raise SagentError(f"{target} exists, and is not an earlier backup.", "Name a new file.")
+    await back_up(call.store, call.daemon.home, target)
+    return {"file": file, "bytes": target.stat().st_size}

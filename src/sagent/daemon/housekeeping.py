@@ -1,0 +1,77 @@
+"""What the daemon does unasked, and without a model: indexing, reclaiming space, and measuring it."""
+
+import asyncio
+import logging
+import os
+import time
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from sagent.errors import SagentError
+from sagent.records import Phase, State
+from sagent.store.index import Index
+from sagent.worker.services import Services
+from sagent.workspace.processes import run
+
+log = logging.getLogger(__name__)
+
+_GATHERING_SECONDS = 1  # pages are indexed in batches
+_SWEEP_SECONDS = 3600
+_PAGES_AT_ONCE = 8
+_FRESH_SECONDS, _PATIENCE_SECONDS = 60, 0.03
+
+
+class Housekeeping:
+    def __init__(self, services: Services) -> None:
+        self._services, self._store = services, services.store
+        self._measuring: asyncio.Task[None] | None = None
+        self._sizes: dict[str, int | None] = dict.fromkeys(("worktrees", "caches", "files"))
+        self._measured = -float(_FRESH_SECONDS)
+
+    async def keep_indexing(self) -> None:
+        while True:
+            with suppress(SagentError):  # the disk is full: a search says so
+                await self._store.until(Index.SUBJECT, self._store.index.is_behind)
+                await asyncio.sleep(_GATHERING_SECONDS)
+                await self._store.index.catch_up()
+
+    async def keep_sweeping(self) -> None:
+        while True:
+            try:
+                await self._sweep()
+            except SagentError as error:
+                log.info("nothing was reclaimed: %s", error)
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    async def disk_use(self) -> dict[str, int | None]:
+        """In bytes. Large folders take seconds to measure, so those figures may be the last ones, or None."""
+        if time.monotonic() - self._measured > _FRESH_SECONDS and (not self._measuring or self._measuring.done()):
+            self._measuring = asyncio.create_task(self._measure())
+            await asyncio.wait([self._measuring], timeout=_PATIENCE_SECONDS)
+        database = self._services.home.database
+        return {
+            "database": sum(file.stat().st_size for file in database.parent.glob(f"{database.name}*"))
+        } | self._sizes
+
+    async def _measure(self) -> None:
+        home, began = self._services.home, time.monotonic()
+        folders = {"worktrees": home.work, "caches": home.data / "cache", "files": home.data / "files"}
+        with suppress(SagentError):
+            said = (await run(["du", "-sk", *folders.values()], {"PATH": os.defpath})).text
+            sizes = {path: int(size) << 10 for size, _, path in (line.partition("\t") for line in said.splitlines())}
+            self._sizes = {name: sizes.get(str(folder), 0) for name, folder in folders.items()}
+        self._measured = began if time.monotonic() - began > _PATIENCE_SECONDS else self._measured
+
+    async def _sweep(self) -> None:
+        keep, spills = self._services.settings.config.keep, self._store.spills
+        for task in self._store.tasks.in_state(*(state for state in State if state.is_open and not state.under_way)):
+            # With no branch (a scratch folder, say) the worktree is the only place where the work is.
+            if task.worktree and task.branch and not task.phase and _is_older(task.updated, keep.worktree_days):
+                self._store.tasks.update(task.id, phase=Phase.RELEASE)
+        while (output := spills.oldest_long_output()) and _is_older(output.at, keep.output_days):
+            spills.cut_down(output, _PAGES_AT_ONCE)
+            await asyncio.sleep(0)
+
+
+def _is_older(time: str, days: float) -> bool:
+    return datetime.now().astimezone() - datetime.fromisoformat(time) > timedelta(days=min(days, 36_500))

@@ -1,0 +1,66 @@
+"""Ranked search over everything that can be recalled."""
+
+import asyncio
+from dataclasses import dataclass
+
+from sagent.recall.opening import find
+from sagent.recall.sight import Sight
+from sagent.recall.stubs import Stub, stub_of
+from sagent.store import Store
+from sagent.store.index import Candidate
+from sagent.text import one_line
+from sagent.words import Term, terms_in
+
+_MOST_TERMS = 16
+_EXCERPT = 240
+_USUAL_LENGTH = 2000
+
+
+@dataclass(frozen=True)
+class Hit:
+    stub: Stub
+    page: int
+    text: str
+
+    def __str__(self) -> str:
+        about = self.stub.about + f", page {self.page}" * (self.page > 1)
+        is_repeated = self.text.startswith(self.stub.text.removesuffix("…"))
+        return f"{self.stub.id} ({about}){'' if is_repeated else ': ' + self.stub.text}\n    {self.text}"
+
+
+async def search(store: Store, query: str, sight: Sight, limit: int) -> list[Hit]:
+    """The best page of each record. Between equals, the newer comes first."""
+    terms = terms_in(query)
+    if len(terms) > _MOST_TERMS:  # long words tend to be the rare ones
+        terms = sorted(terms, key=lambda term: -len(term.written.encode()))[:_MOST_TERMS]
+    candidates, weights = await store.index.candidates(terms, sight)
+    ranked = await asyncio.to_thread(
+        sorted, candidates, key=lambda page: (_score(page, weights), page.number), reverse=True
+    )
+    hits: dict[str, Hit] = {}
+    for page in ranked:
+        if len(hits) < limit and page.id not in hits and (record := find(store, page.id)):
+            hits[page.id] = Hit(stub_of(store, record), page.page, _excerpt(page.text, weights))
+    return list(hits.values())
+
+
+def _score(page: Candidate, weights: dict[Term, float]) -> float:
+    """BM25, in which holding a term at all counts for far more than repeating it or being short."""
+    text, score = page.text.lower(), 0.0
+    damping = 0.2 + 0.1 * len(text) / _USUAL_LENGTH
+    for term, weight in weights.items():
+        if page.holds.get(term, True) and (times := text.count(term.written) or page.holds.get(term, 0)):
+            score += weight * times / (times + damping)
+    return score
+
+
+def _excerpt(text: str, weights: dict[Term, float]) -> str:
+    """The stretch that holds the most telling terms."""
+    lower = text.lower()
+    starts = [max(0, at - _EXCERPT // 3) for term in weights if (at := lower.find(term.written)) >= 0]
+
+    def worth(start: int) -> float:
+        return sum(weight for term, weight in weights.items() if term.written in lower[start : start + _EXCERPT])
+
+    start = max(starts, key=worth, default=0) if len(text) > _EXCERPT else 0
+    return "…" * bool(start) + one_line(text[start : start + 2 * _EXCERPT], _EXCERPT)

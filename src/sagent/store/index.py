@@ -1,0 +1,117 @@
+"""The full-text index of the pages. It is filled in the background, so that no write waits for it."""
+
+import asyncio
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sagent.store.database import Database
+from sagent.words import Term, indexable
+
+_BATCH_CHARACTERS = 40_000  # a few milliseconds' work
+_NEWEST = 1000  # of each term's pages
+_CANDIDATES = 120
+_SHORTEST_PREFIX = 4
+
+
+@dataclass(frozen=True)
+class Candidate:
+    number: int
+    id: str
+    page: int
+    text: str
+    holds: dict[Term, bool]  # as far as the index was asked
+
+
+class Index:
+    SUBJECT = "pages"
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def is_behind(self) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM pages WHERE number > ? LIMIT 1", self._indexed()))
+
+    async def catch_up(self) -> None:
+        while self.is_behind():
+            with self._db.transaction(durable=False):
+                last, room = self._indexed(), _BATCH_CHARACTERS
+                sql = "SELECT number, owner, text FROM pages WHERE number > ? ORDER BY number LIMIT 1"
+                while room > 0 and (found := self._db.rows(sql, last)):
+                    last, owner, text = found[0]
+                    self._db.rows(
+                        "INSERT INTO words (rowid, text, owner) VALUES (?, ?, ?)", last, indexable(text), owner
+                    )
+                    room -= len(text) + 200
+                self._db.set_mark("indexed", last)
+            await asyncio.sleep(0)
+
+    def remove(self, pages: Sequence[tuple[int, str, str]]) -> None:
+        """The index keeps no text, so it must be told again what it is to forget."""
+        indexed = self._indexed()
+        for number, owner, text in pages:
+            if number <= indexed:
+                sql = "INSERT INTO words (words, rowid, text, owner) VALUES ('delete', ?, ?, ?)"
+                self._db.rows(sql, number, indexable(text), owner)
+
+    async def candidates(
+        self, terms: Sequence[Term], owners: Collection[str] | None
+    ) -> tuple[list[Candidate], dict[Term, float]]:
+        """The pages worth ranking, and how telling each term is."""
+        await self.catch_up()
+        return await self._db.aside(lambda rows: _Lookup(rows, owners).candidates(terms))
+
+    def _indexed(self) -> int:
+        return int(self._db.mark("indexed") or 0)
+
+
+class _Lookup:
+    """SQLite's own ranking reads every page that holds a term. This reads a bounded number, whatever is stored."""
+
+    def __init__(self, rows: Callable[..., list[Any]], owners: Collection[str] | None) -> None:
+        self._rows = rows
+        self._scope = "" if owners is None else f" AND owner: ({' OR '.join(map(_quoted, owners))})"
+        self._total = rows("SELECT max(number) FROM pages")[0][0] or 0
+
+    def candidates(self, terms: Sequence[Term]) -> tuple[list[Candidate], dict[Term, float]]:
+        found = {term: hits for term in terms if (hits := self._pages_with(term))}
+        weights = {term: self._weight(hits) for term, hits in found.items()}
+        known = {term: set(hits) for term, hits in found.items()}
+        # Of a common term only the newest pages are known. Older ones are found where it meets other terms.
+        common = sorted((term for term in found if len(found[term]) == _NEWEST), key=weights.__getitem__, reverse=True)
+        for size in {size for size in (2, 3, len(common)) if 1 < size <= len(common)}:
+            together = self._newest(" AND ".join(_quoted(term.phrase) for term in common[:size]), _CANDIDATES // 3)
+            for term in common[:size]:
+                known[term].update(together)
+        scores: defaultdict[int, float] = defaultdict(float)
+        for term, numbers in known.items():
+            for number in numbers:
+                scores[number] += weights[term]
+        best = sorted(scores, key=lambda number: (scores[number], number), reverse=True)[:_CANDIDATES]
+        pages = self._rows(f"SELECT number, id, page, text FROM pages WHERE number IN ({', '.join(map(str, best))})")
+
+        def holds(number: int) -> dict[Term, bool]:
+            asked = (t for t in found if number in known[t] or t not in common or number > found[t][-1])
+            return {term: number in known[term] for term in asked}
+
+        return [Candidate(number, id, page, text, holds(number)) for number, id, page, text in pages], weights
+
+    def _pages_with(self, term: Term) -> list[int]:
+        hits = self._newest(_quoted(term.phrase), _NEWEST)
+        if hits or len(term.phrase) < _SHORTEST_PREFIX or " " in term.phrase:
+            return hits
+        return self._newest(_quoted(term.phrase) + "*", _NEWEST - 1)  # the start of a commit's id, say
+
+    def _newest(self, expression: str, limit: int) -> list[int]:
+        sql = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?"
+        return [number for (number,) in self._rows(sql, f"text: ({expression}){self._scope}", limit)]
+
+    def _weight(self, hits: list[int]) -> float:
+        span = self._total - hits[-1] + 1 if len(hits) == _NEWEST else self._total
+        return math.log(1 + span / len(hits))
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', " ") + '"'
