@@ -107,5 +107,5 @@ with fresh_world() as empty, fresh_world() as full:
     for name, query in kinds.items():
         times = [timed(lambda: full.client.call("recall.search", query=query())) for _ in range(100)]  # noqa: B023
         row(f"Search for {name}, p95", p95(times) * 1000, "ms", 50)
-    for command in (("recall", "t5"), ("recall", "th1"), ("usage",), ("search", "needle"), ("backup", full.root / "b")):
-        row(f"sagent {command[0]} {(command[1:] and str(command[1])[:6]) or ''}", timed(lambda: full.run(*command)), "s")  # noqa: B023
+    for command in ("recall t5", "recall th1", "usage", "search needle", "backup ../backup"):
+        row(f"sagent {command}", timed(lambda: full.run(*command.split())), "s")  # noqa: B023

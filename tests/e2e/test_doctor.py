@@ -14,7 +14,11 @@ def test_all_is_well(world):
 
     found = findings(world, 0)
 
-    assert list(found) == ["config", "git", "sandbox", "keyring", "database", "model", "model: tools", "model: window"]
+    parts = ["model", "model: tools", "model: window", "model: cache"]
+    assert list(found) == ["config", "git", "sandbox", "keyring", "database", *parts]
+    assert not any(finding["fix"] for finding in found.values())
+    world.endpoint.quirks = {"no_cache"}
+    assert "is not caching" in world.run("doctor").stdout
 
 
 def test_a_model_that_calls_no_tools_and_a_server_that_cuts_prompts(world):

@@ -188,7 +188,7 @@ def test_a_full_window_keeps_the_brief_and_the_persons_words(world):
 
 def test_a_very_long_request_reaches_the_worker_whole_as_a_file(world):
     words = "Big\n" + "filler " * 70_000 + "needle" + " filler" * 70_000
-    world.worker("Big", lambda r: bash("grep -c needle " + r.text.split("message is in ")[1].split("]")[0]), done())
+    world.worker("Big", lambda r: bash("grep -c needle " + r.text.split("all of it is in ")[1].split(",")[0]), done())
 
     world.run("tasks", "start", "-", stdin=words.encode())
 

@@ -26,7 +26,7 @@ def describe_message(store: Store, message: Message, window: int) -> str:
 
 
 def describe_neighbours(store: Store, message: Message, earlier: Sequence[Message], cleared: int) -> str:
-    """What was said before a `/clear` is only pointed to."""
+    """What was said before a `/clear`, or a turn that failed, is only pointed to."""
     lines = [str(stub_of(store, before)) if int(before.id[1:]) > cleared else before.id for before in earlier]
     return "\n".join([f"[before {message.id} in its thread, {message.thread}]", *lines]) if lines else ""
 

@@ -112,7 +112,8 @@ class Router:
     def _give_up(self, error: SagentError) -> None:
         """The failed turn leaves the window, or every later request would fail with it."""
         with self._store.transaction():
-            self._answer(f"{error.cause}\n{error.fix or 'Try again, or see `sagent doctor`.'}", failed=True)
+            reply = self._answer(f"{error.cause}\n{error.fix or 'Try again, or see `sagent doctor`.'}", failed=True)
+            self._store.set_mark("cleared", int(reply.id[1:]))
             del self._history.entries[len(self._history.entries) - len(_open_turn(self._history.entries)) :]
             self._agent.reopen(self.window_tokens() // 2)
 
