@@ -66,12 +66,12 @@ class Housekeeping:
         keep, spills = self._services.settings.config.keep, self._store.spills
         for task in self._store.tasks.in_state(*(state for state in State if state.is_open and not state.under_way)):
             # With no branch (a scratch folder, say) the worktree is the only place where the work is.
-            if task.worktree and task.branch and not task.phase and _is_older(task.updated, keep.worktree_days):
+            if task.worktree and task.branch and not task.phase and self._is_older(task.updated, keep.worktree_days):
                 self._store.tasks.update(task.id, phase=Phase.RELEASE)
-        while (output := spills.oldest_long_output()) and _is_older(output.at, keep.output_days):
+        while (output := spills.oldest_long_output()) and self._is_older(output.at, keep.output_days):
             spills.cut_down(output, _PAGES_AT_ONCE)
             await asyncio.sleep(0)
 
-
-def _is_older(time: str, days: float) -> bool:
-    return datetime.now().astimezone() - datetime.fromisoformat(time) > timedelta(days=min(days, 36_500))
+    def _is_older(self, time: str, days: float) -> bool:
+        since = max(map(datetime.fromisoformat, (time, self._store.mark("reclaiming since"))))
+        return datetime.now().astimezone() - since > timedelta(days=min(days, 36_500))

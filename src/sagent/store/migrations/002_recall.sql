@@ -5,6 +5,8 @@ CREATE TABLE marks (
     name  TEXT PRIMARY KEY,
     value TEXT NOT NULL
 );
+-- Nothing counts as older than the rules that reclaim it.
+INSERT INTO marks VALUES ('reclaiming since', json_quote(strftime('%Y-%m-%dT%H:%M:%S+00:00')));
 
 CREATE TABLE threads (
     number INTEGER PRIMARY KEY,
