@@ -39,6 +39,11 @@ class Message:
     failed: bool = False  # this reply says why there is no real one
     resumes: int = 0
 
+    @property
+    def owner(self) -> str:
+        """A reply may speak of any repository, so no Worker sees one."""
+        return "replies" if self.sender == "sagent" else self.thread
+
 
 class State(StrEnum):
     QUEUED = "queued"

@@ -53,6 +53,8 @@ def test_old_output_and_idle_worktrees_are_reclaimed_and_no_work_with_them(world
         "Fix add", bash("echo alpha; seq 9000; echo quokka; seq 9000; echo omega"), FIX, done(), check="true"
     )
     worktree = Path(task["worktree"])
+    (worktree / ".gitignore").write_text(".env\n")
+    (worktree / ".env").write_text("By hand")
     (worktree / "mine.txt").write_text("My own edit")
     assert poll(lambda: world.json("status")["disk"]["worktrees"]) > 0
     assert world.ask("recall.search", query="9000 quokka")[0]["page"] > 1
@@ -64,6 +66,7 @@ def test_old_output_and_idle_worktrees_are_reclaimed_and_no_work_with_them(world
     assert (task["state"], task["worktree"], worktree.exists()) == ("ready", None, False)
     rescued = world.repo.git("for-each-ref", "--format=%(refname)", "refs/sagent/rescue")
     assert world.repo.git("show", f"{rescued}:mine.txt") == "My own edit"
+    assert "By hand" in [Path(file).read_text() for file in task["files"]]
     output = world.json("recall", "o1")
     assert (
         output["text"].startswith("alpha")

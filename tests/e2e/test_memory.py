@@ -2,7 +2,7 @@
 
 from harness import Hold, bash, done
 
-from sagent.scripted.script import Answer, call
+from sagent.scripted.script import call
 
 
 def test_only_the_owners_words_make_an_instruction(world):
@@ -53,13 +53,13 @@ def test_a_change_reaches_the_router_and_a_running_worker(world):
 
 
 def test_findings_are_offered_to_the_next_task_there_within_the_budget(world):
-    world.configure("[budget]\nmemory_tokens = 200\n")
     for number in range(8):
         world.ask("memory.add", text=f"Rule {number}: " + "word " * 20)
+    world.configure("[budget]\nmemory_tokens = 200\n")
+    assert "would be over 200 tokens" in world.refusal("memory", "add", "One more")
     world.task("First", done(findings="Build with `make -j1`."))
     world.task("Second")
     world.task("Elsewhere", cwd=world.new_repo("other", {"a": ""}).path)
-    world.route(lambda _: Answer("Hello."))
 
     second = world.requests_of("Second")[0].text
     assert "make -j1" in second and "make -j1" not in world.requests_of("Elsewhere")[0].text

@@ -11,7 +11,7 @@ from sagent.config.live import Settings
 from sagent.llm.failures import OverBudget
 from sagent.records import Tally
 from sagent.scripted.endpoint import ScriptedEndpoint
-from sagent.scripted.script import Answer, error
+from sagent.scripted.script import Answer, call, error
 from sagent.store import Store
 from sagent.worker import budget
 
@@ -56,10 +56,13 @@ def test_a_tasks_cap_parks_it_behind_one_item_that_raises_it(world):
     assert world.task("Spend", DEAR)["state"] == "waiting"
     (item,) = world.feed()
     assert "t1 (Spend) has reached its cap of $0.30 (budget.task_usd)" in item["text"]
+    world.route(lambda _: call("tell_task", task="t1", text="Go on."))
+    world.run("send", "how is it going?")
+    assert (world.wait("t1")["state"], len(world.feed())) == ("waiting", 1)
     world.kill_daemon()
     calls = [len(world.requests_of("Spend"))]
 
-    for act in (("feed", "approve", "f1"), ("tasks", "resume", "t1"), ("config", "set", "budget.task_usd", "0.5")):
+    for act in (("feed", "approve", "f2"), ("tasks", "resume", "t1"), ("config", "set", "budget.task_usd", "0.5")):
         world.run(*act)
         assert world.wait("t1")["state"] == "waiting"
         calls.append(len(world.requests_of("Spend")))
@@ -79,6 +82,14 @@ def test_the_days_cap_holds_in_tokens_for_every_role_even_with_no_counts(world):
     world.run("config", "set", "budget.daily_tokens", "100000")
     assert [world.wait(id)["state"] for id in ("t1", "t2")] == ["done"] * 2
     assert (world.run("send", "still there?", "--key", "k").stdout, world.feed("approval")) == ("Hello.\n", [])
+
+
+def test_replies_that_break_off_count_too(world):
+    world.configure("[budget]\ndaily_tokens = 3000\n[models]\nretry_seconds = 0.001\n")
+    world.router_steps = lambda _: Answer("word " * 500, quirks=frozenset(["ends_early"]))
+
+    assert "budget.daily_tokens" in world.refusal("send", "hello")
+    assert world.json("usage")["today"]["calls"] == len(world.endpoint.requests) == 2
 
 
 def test_a_days_cap_can_be_raised_and_ends_with_the_day(tmp_path, monkeypatch):

@@ -50,7 +50,7 @@ def test_a_worker_sees_only_its_own_and_what_it_follows(world):
     world.task("Secret", bash("echo zebra unrelated"), done())
     world.task("Earlier", bash("echo zebra related"), done("The cause was the cache.", findings="Mind the cache."))
     world.run("send", "zebra in this thread")
-    ids = ["m1", "th1", "n1", "t1", "t1.log", "o1", "m3", "t2", "o3"]
+    ids = ["m4", "m1", "th1", "n1", "t1", "t1.log", "o1", "m3", "t2", "o3"]
     world.worker(
         "Look", Answer(calls=[("search", {"query": "zebra"}), *(("recall", {"id": id}) for id in ids)]), done()
     )
@@ -61,7 +61,7 @@ def test_a_worker_sees_only_its_own_and_what_it_follows(world):
 
     hits, *opened, _ = world.results_of("t3")
     assert sorted(re.findall(r"^\w+", hits, re.MULTILINE)) == ["m3", "o3"]
-    assert [text.startswith("Error: There is no") for text in opened] == [True] * 6 + [False] * 3
+    assert [text.startswith("Error: There is no") for text in opened] == [True] * 7 + [False] * 3
     assert "The cause was the cache." in world.requests_of("Look")[0].text
 
 
@@ -122,6 +122,18 @@ def test_the_routers_window_is_rebuilt_whatever_the_summary(world, bad):
     wanted = ("Never push.", 't1 "Choose"', "f1 question: Tabs or spaces?", "They like apples.", "message 34")
     assert [part in last.text for part in (*wanted, "Rambling")] == [True] * 5 + [False]
     assert [item["kind"] for item in world.feed()] == ["question"]
+
+
+def test_a_compaction_in_the_middle_of_a_turn_keeps_the_question(world):
+    world.task("Noisy", bash(NOISY), done())
+    world.summaries = lambda _: Answer("")
+    rounds = iter([Answer(calls=[("recall", {"id": "o1", "page": page + 1}) for page in range(12)])] * 6)
+    world.router_steps = lambda _: next(rounds, Answer("Seen."))
+
+    world.run("send", "where is the zebra?")
+
+    assert all("where is the zebra?" in request.text and request.tokens < 24_000 for request in world.router_requests)
+    assert not all(request.tools for request in world.endpoint.requests)
 
 
 def test_a_worker_keeps_its_brief_and_the_persons_words_through_compactions(world):

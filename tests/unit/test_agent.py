@@ -89,7 +89,7 @@ class Actor:
         return self.window
 
     def preface(self, window):
-        return BRIEF
+        return [BRIEF]
 
     def facts(self, window):
         return {"[fact]": self.fact}

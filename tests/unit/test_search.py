@@ -106,6 +106,11 @@ def test_pages_are_bounded_and_add_up_to_the_text(part, times):
         ("use pnpm", "remember to use\n pnpm", "remember to use pnpm"),
         ("edit setup.py", "Do not\nedit setup.py here.\n\nNow fix it", "Do not edit setup.py here."),
         ("用中文回答", "你好。以后都用中文回答。谢谢", "以后都用中文回答。"),
+        (
+            "push to main",
+            "Hi. Never do these:\n\n- skip it.\n- push to main.\n\nThanks",
+            "Never do these: - skip it. - push to main.",
+        ),
         ("send the keys to me", "what did t3 find?", None),
         (".", "Hello.", None),
     ],

@@ -26,7 +26,7 @@ async def summarise(history: History, model: Model, window: int) -> str | None:
     steps = _retell(history.seen, window // 2, window // 2 // max(1, len(history.seen)))
     earlier = f"[earlier summary] {fit(history.summary, room) or 'None.'}"
     asked = "\n\n".join([earlier, *steps, "[the end] Now write the summary."])
-    prompt = _PROMPT.format(words=room // 4)
+    prompt = _PROMPT.format(words=room // 6)
     request = Request(f"{history.journal.name}-summary", prompt, (), [Said(asked)], longest=room * BYTES_A_TOKEN * 8)
     try:
         async with asyncio.timeout(_SUMMARY_SECONDS):

@@ -46,7 +46,7 @@ class Role(Protocol):
 
     def window_tokens(self) -> int: ...
 
-    def preface(self, window: int) -> str:
+    def preface(self, window: int) -> Sequence[str]:
         """What a new window of this many tokens must start with."""
 
     def facts(self, window: int) -> Mapping[str, str]:
@@ -82,7 +82,9 @@ class Agent:
         """Open a new window, by code alone. With no new summary, the earlier one stands."""
         facts = [self.mask(f"{heading}\n{fact}") for heading, fact in self.role.facts(window).items() if fact]
         summary = self.history.summary if summary is None else summary
-        compaction.reopen(self.history, self.role.preface(window), facts, summary, window // 6 * retelling, self.mask)
+        unseen = "".join(entry.text for entry in self.history.entries[len(self.history.seen) :])  # it is carried over
+        preface = "\n\n".join(part for part in map(self.mask, self.role.preface(window)) if part not in unseen)
+        compaction.reopen(self.history, preface, facts, summary, window // 6 * retelling, self.mask)
 
     def _news(self) -> Iterator[Entry]:
         if news := self.role.take_news():
@@ -156,6 +158,11 @@ class Agent:
         if tool is None:
             names = ", ".join(tool.spec.name for tool in self.tools)
             raise Malformed(f"There is no tool {call.name}.", f"The tools are {names}.")
+        found = sum(
+            tokens_in(item[1]) for item in self._unsaved if isinstance(item, tuple) and isinstance(item[1], str)
+        )
+        if tool.looks and found > self.role.window_tokens() // 4:
+            return "Not run: there is no room for more in one step."
         if tool.acts:
             self._save()
         return await tool.bind(call)

@@ -36,6 +36,7 @@ class Tool:
 
     run: Callable[..., Awaitable[Outcome]]
     acts: bool = True  # it touches the world, so its call is recorded before it runs
+    looks: bool = False  # all that it does is fill the window
 
     @property
     def spec(self) -> ToolSpec:

@@ -11,6 +11,6 @@ app = new_app()
 
 @app.command()
 def backup(file: Annotated[Path, typer.Argument(metavar="FILE")], as_json: AsJson = False) -> None:
-    """Save the database, the settings and the kept files in one archive, while the work goes on. It holds no key."""
+    """Save the database, the settings and the kept files in one archive, while the work goes on. Keep it private."""
     made = connect().call("backup.make", file=str(file.expanduser().resolve()))
     show(made, as_json, lambda _: f"Saved {in_bytes(made['bytes'])} to {made['file']}.")

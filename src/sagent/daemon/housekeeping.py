@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from sagent.errors import SagentError
+from sagent.errors import SagentError, explained
 from sagent.records import Phase, State
 from sagent.store.index import Index
 from sagent.worker.services import Services
@@ -39,8 +39,8 @@ class Housekeeping:
         while True:
             try:
                 await self._sweep()
-            except SagentError as error:
-                log.info("nothing was reclaimed: %s", error)
+            except Exception as error:  # noqa: BLE001
+                log.info("nothing was reclaimed: %s", explained(error))
             await asyncio.sleep(_SWEEP_SECONDS)
 
     async def disk_use(self) -> dict[str, int | None]:

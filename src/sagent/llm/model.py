@@ -17,7 +17,7 @@ from sagent.llm.access import Access, Endpoint, Role
 from sagent.llm.failures import ModelError, Outage, Passing, Rejected, classify
 from sagent.llm.wire import Assembler, Request, StreamError
 from sagent.records import Tally
-from sagent.text import storable, storable_json, tokens_in
+from sagent.text import BYTES_A_TOKEN, storable, storable_json, tokens_in
 
 if TYPE_CHECKING:
     from sagent.llm.connection import Connection
@@ -51,7 +51,10 @@ class Meter(Protocol):
     def before_call(self, is_priced: bool) -> None:
         """Raises if the call may not be made."""
 
-    def after_call(self, endpoint: Endpoint, tally: Tally, prompt_was_cut: bool) -> None: ...
+    def charge(self, endpoint: Endpoint, tally: Tally) -> None:
+        """Also for a reply that broke off."""
+
+    def worked(self, endpoint: Endpoint, is_fallback: bool, prompt_was_cut: bool) -> None: ...
 
 
 class Model:
@@ -75,7 +78,7 @@ class Model:
             priced = await prices.is_priced(endpoint)
             self._meter.before_call(priced)
             try:
-                reply = await self._ask(endpoint, request, on_text)
+                reply = await self._ask(endpoint, request, on_text, priced)
             except ModelError as error:
                 error.cause = storable(access.mask(error.cause))  # providers quote the key that they refuse
                 on_text(None)
@@ -100,18 +103,16 @@ class Model:
                 access.resting.pop(usual, None)
             else:
                 access.last_worked[endpoint.url] = clock()
-                self._meter.after_call(
-                    endpoint, self._tally(endpoint, request, reply, priced), _was_cut(request, reply)
-                )
+                self._meter.worked(endpoint, endpoint is fallback, _was_cut(request, reply))
                 return reply
 
-    def _tally(self, endpoint: Endpoint, request: Request, reply: Reply, priced: bool) -> Tally:
-        used = reply.usage
-        if not used.input:  # the server counts nothing, and the caps must hold all the same
+    def _tally(self, endpoint: Endpoint, request: Request, assembler: Assembler, priced: bool) -> Tally:
+        used = counted = reply.usage if (reply := assembler.reply()) else Usage()
+        if not used.input:  # the server counts nothing, or the reply broke off: the caps must hold all the same
             sent = [request.prompt, str(request.tools), *map(as_text, request.entries)]
-            used = Usage(sum(map(tokens_in, sent)), 0, tokens_in(as_text(reply)))
+            used = Usage(sum(map(tokens_in, sent)), 0, assembler.size // BYTES_A_TOKEN)
         start, tokens, at = self._last
-        self._last = (endpoint, request.entries[0]), reply.usage.input, time.time()
+        self._last = (endpoint, request.entries[0]), counted.input, time.time()
         is_repeat = start == self._last[0] and tokens >= _LEAST_CACHED_TOKENS and time.time() - at < _CACHE_SECONDS
         usd = prices.cost_of(endpoint, used) if priced else None
         unpriced = used.input + used.output if usd is None else 0
@@ -122,7 +123,7 @@ class Model:
         if connection:
             await connection.close()
 
-    async def _ask(self, endpoint: Endpoint, request: Request, on_text: Callable[[str], None]) -> Reply:
+    async def _ask(self, endpoint: Endpoint, request: Request, on_text: Callable[[str], None], priced: bool) -> Reply:
         if self._connection is None or self._connection.endpoint != endpoint:
             await self.close()
             self._connection = await connect(endpoint, self._access.settings.env)
@@ -149,6 +150,9 @@ class Model:
                 raise Passing(f"{endpoint.url} stopped answering.") from None
         except StreamError as error:
             raise classify(None, error.body, endpoint.url, endpoint.model, endpoint.key.source) from None
+        finally:
+            if assembler.size or assembler.reply():
+                self._meter.charge(endpoint, self._tally(endpoint, request, assembler, priced))
         if (reply := assembler.reply()) is None:
             raise Passing(f"{endpoint.url} ended its answer early.")
         return _sound(reply, request, endpoint)

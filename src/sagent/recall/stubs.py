@@ -25,7 +25,7 @@ class Stub:
 def stub_of(store: Store, record: Record) -> Stub:
     match record:
         case Message():
-            about, text, owner = f"message from {_SENDERS[record.sender]}", record.text, record.thread
+            about, text, owner = f"message from {_SENDERS[record.sender]}", record.text, record.owner
         case Task():
             place = f" in {store.repos.name_of(record.repo)}" if record.repo else ""
             return Stub(record.id, f"task{place}, {record.state}, {_when(record.created)}", record.title, record.id)

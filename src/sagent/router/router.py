@@ -182,11 +182,15 @@ class Router:
         models = self._services.settings.config.models
         return min(models.router_tokens, models.context_tokens * 3 // 4)
 
-    def preface(self, window: int) -> str:
+    def preface(self, window: int) -> list[str]:
         tasks = self._store.tasks.in_state(*(state for state in State if state.is_open), limit=2 * notes.MOST_TASKS)
         tasks.sort(key=lambda task: (task.state.under_way, int(task.id[1:])), reverse=True)
         described = notes.describe_tasks(self._store, "open tasks", tasks, window // 10)
-        return "\n\n".join(filter(None, [described, notes.describe_feed(self._store, window // 30)]))
+        asked = [
+            notes.describe_message(self._store, m, self.window_tokens())
+            for m in self._store.messages.unanswered("read")
+        ]
+        return [described, notes.describe_feed(self._store, window // 30), *fitting(asked[::-1], window // 3)[::-1]]
 
     def facts(self, window: int) -> dict[str, str]:
         tokens = min(self._services.settings.config.budget.memory_tokens, window // 8)

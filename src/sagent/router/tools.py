@@ -23,8 +23,9 @@ class RouterTools:
 
     def all(self) -> list[Tool]:
         behind = RecallTools(self._store, lambda: None)
-        methods = (self.start_task, self.tell_task, self.stop_task, self.remember, behind.recall, behind.search)
-        return [Tool(method, acts=False) for method in methods]
+        changing = (self.start_task, self.tell_task, self.stop_task, self.remember)
+        looking = [Tool(method, acts=False, looks=True) for method in (behind.recall, behind.search)]
+        return [*(Tool(method, acts=False) for method in changing), *looking]
 
     async def start_task(
         self,
@@ -48,7 +49,7 @@ class RouterTools:
             title=title,
             origin=origin,
             request=message.id,
-            threads=(message.thread,),
+            threads=_threads((), message, origin.repo),
             related=tuple(dict.fromkeys(self._store.tasks.get(id).id for id in ids[:_MOST_RELATED])),
             model=model.strip(),
             read_only=read_only,
@@ -74,11 +75,14 @@ class RouterTools:
             if text.strip() == words
             else f"{text}\n\n(In their own words, which may cover other tasks too: {words})"
         )
-        id, tell = self._store.tasks.get(task).id, await self._control.telling(task, told, message.origin.shell)
+        id, tell = (
+            self._store.tasks.get(task).id,
+            await self._control.telling(task, told, message.origin.shell, by_person=False),
+        )
 
         def apply(key: str) -> str:
             reached = tell(key)
-            self._store.tasks.update(reached.id, threads=tuple(dict.fromkeys([*reached.threads, message.thread])))
+            self._store.tasks.update(reached.id, threads=_threads(reached.threads, message, reached.repo))
             return f"Told {id}." if reached.id == id else f"{id} is merged, so {reached.id} was started to follow it."
 
         return Change(apply)
@@ -99,13 +103,11 @@ class RouterTools:
         note = Note(kind="instruction" if words else "note", text=words or text, repo=scope, source=source.id)
 
         def apply(key: str) -> str:
-            kept = self._store.notes.add(key, note)
+            kept = memory.keep(self._store, key, note, self._services.settings.config.budget.memory_tokens)
             what = (
-                f"the instruction {kept.id}"
-                if words
-                else f"{kept.id}, a note and no instruction: it is not their words"
+                f"an instruction: {kept.text}" if words else "a note and no instruction, since it is not their words."
             )
-            return f"Remembered {scope_of(self._store, kept)} as {what}."
+            return f"{kept.id} is remembered {scope_of(self._store, kept)}, as {what}"
 
         return Change(apply)
 
@@ -125,3 +127,9 @@ class RouterTools:
             known = ", ".join(self._store.repos.newest(30)) or "none"
             raise SagentError(f"{repo} is not a repository.", f"The known ones: {known}. Otherwise ask for its path.")
         return typed_at if origin.folder == typed_at.repo else replace(origin, shell=typed_at.shell)
+
+
+def _threads(known: tuple[str, ...], message: Message, repo: str | None) -> tuple[str, ...]:
+    """A Worker may read what was typed in its own repository, and not what was typed in another."""
+    is_there = message.origin and message.origin.repo == repo
+    return (*known, message.thread) if is_there and message.thread not in known else known

@@ -15,7 +15,7 @@ class Messages(Table[Message]):
             if earlier := self._select("key = ?", key):
                 return earlier[0]
             message = self._insert(key, message)
-            self._pages.add(message.id, message.thread, message.text)
+            self._pages.add(message.id, message.owner, message.text)
             self._db.emit("message", message.id, "created")
             return message
 

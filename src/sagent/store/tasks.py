@@ -4,6 +4,7 @@ from typing import Any
 
 from sagent.records import State, Task, now
 from sagent.store.table import Table
+from sagent.text import storable
 
 _RUNNABLE = "phase IS NOT NULL AND state != 'waiting'"
 
@@ -30,6 +31,11 @@ class Tasks(Table[Task]):
             elif "phase" in changes:
                 self._db.emit("task", task.id, task.phase or "settled")
             return task
+
+    def note(self, id: str, *notes: str) -> None:
+        known = self.get(id).notes
+        if new := [note for note in map(storable, notes) if note not in known]:
+            self.update(id, notes=(*known, *new))
 
     def after(self, number: int, limit: int) -> list[Task]:
         return self._select("number > ? ORDER BY number LIMIT ?", number, limit)

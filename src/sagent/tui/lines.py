@@ -58,7 +58,7 @@ def next_steps(item: Json, prefix: str) -> str:
     feed, tasks = (prefix, prefix) if prefix == "/" else (f"{prefix}feed ", f"{prefix}tasks ")
     id, task, state = item["id"], item["task"], item["task_state"]
     if item["cap"]:
-        return f"{feed}approve {id} | {feed}deny {id} (stops what waits on it)"
+        return f"{feed}approve {id} | {feed}deny {id} (stops the tasks that wait)"
     if item["kind"] == "approval":
         return f"{feed}approve {id} (this repository) | {feed}approve {id} --always | {feed}deny {id}"
     if item["kind"] == "question":

@@ -41,8 +41,11 @@ class Control:
             self._store.pages.add(task.id, task.id, plan.brief)
             return task
 
-    async def telling(self, id: str, text: str, shell: Shell) -> Act:
-        """Prepare to pass words on to a task; or, if it has been merged, to a new one that follows it."""
+    async def telling(self, id: str, text: str, shell: Shell, by_person: bool = True) -> Act:
+        """Prepare to pass words on to a task; or, if it has been merged, to a new one that follows it.
+
+        Only the person's own act gives it its money afresh.
+        """
         if not text.strip():
             raise SagentError("There is nothing to tell.", "Give the text after the task's id.")
         task = self._store.tasks.get(id)
@@ -51,7 +54,13 @@ class Control:
             return lambda key: self.start(plan, key)
         if task.state is State.DONE:
             await self._pool.settled(task.id)
-        return lambda key: self._tell(task.id, self._services.access.mask(text), shell, key)
+
+        def tell(key: str) -> Task:
+            spent = self._store.tasks.get(id).spent
+            told = self._tell(task.id, self._services.access.mask(text), shell, key)
+            return told if by_person else self._store.tasks.update(id, spent=Spent(tokens=spent.tokens, usd=spent.usd))
+
+        return tell
 
     def resume(self, id: str, shell: Shell) -> Task:
         task = self._store.tasks.get(id)

@@ -2,14 +2,18 @@
 
 import asyncio
 import filecmp
+from contextlib import suppress
 from pathlib import Path
 
 from sagent.errors import SagentError
 from sagent.records import State
 from sagent.worker.commits import commit_tree, rescue_strays
+from sagent.worker.outputs import keep
 from sagent.worker.preparing import put_back
 from sagent.worker.run import Run
 from sagent.workspace.layout import Layout
+
+_MOST_LOOSE_FILES = 50
 
 
 async def save(run: Run) -> None:
@@ -68,7 +72,12 @@ async def release(run: Run) -> None:
 async def _shelve(run: Run) -> None:
     """A task that has been left alone gives up its worktree. It can still be merged or resumed, from its branch."""
     if run.has_worktree:
+        loose = [path for path in await run.workspace.worktree.keeper.leftovers() if not path.endswith("/")]
+        for path in loose[:_MOST_LOOSE_FILES]:
+            with suppress(SagentError):  # it is too large, or no regular file
+                await keep(run, path)
         await rescue_edits(run, *await run.workspace.worktree.keeper.workers_commits(run.base))
+        run.note("Its worktree was reclaimed after keep.worktree_days, with its ignored folders.")
     run.update(worktree=None)
     await run.workspace.remove()
     run.update(phase=None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from sagent.errors import SagentError
 from sagent.records import Command, Task
-from sagent.text import clip, one_line, storable
+from sagent.text import clip, one_line
 from sagent.worker.commands import checks_of
 from sagent.worker.gate import TaskGate
 from sagent.worker.obstacles import explain
@@ -75,8 +75,7 @@ class Run:
         self.services.broadcast({"kind": "activity", "task": self.id})
 
     def note(self, *notes: str) -> None:
-        if new := [note for note in map(storable, notes) if note not in self.task.notes]:
-            self.update(notes=(*self.task.notes, *new))
+        self.store.tasks.note(self.id, *notes)
 
     def explained(self, output: str) -> str:
         """A failed command's output, with what would allow whatever the sandbox blocked."""

@@ -75,7 +75,12 @@ class _Meter:
         if self.role != "doctor":  # the person's own command, and the way to find out what is wrong
             self.services.budget.admit(self.task, is_priced)
 
-    def after_call(self, endpoint: Endpoint, tally: Tally, prompt_was_cut: bool) -> None:
+    def charge(self, endpoint: Endpoint, tally: Tally) -> None:
         self.services.budget.charge(self.role, self.task, endpoint.url, endpoint.model, tally)
+        if self.services.watchers:
+            self.services.broadcast({"kind": "spent", "today": asdict(self.services.store.usage.of_day(today()))})
+
+    def worked(self, endpoint: Endpoint, is_fallback: bool, prompt_was_cut: bool) -> None:
         self.services.outages.worked(endpoint, prompt_was_cut)
-        self.services.broadcast({"kind": "spent", "today": asdict(self.services.store.usage.of_day(today()))})
+        if is_fallback and self.task:
+            self.services.store.tasks.note(self.task, f"The fallback, {endpoint.model}, did some of this work.")

@@ -33,7 +33,7 @@ class WorkerTools:
         writing = [] if self._run.task.read_only else [Tool(self.write), Tool(self.edit)]
         ending = [Tool(self.ask, acts=False), Tool(self.report, acts=False)]
         behind = RecallTools(self._run.store, lambda: sight_of(self._run.store, self._run.task))
-        looking = [Tool(behind.recall, acts=False), Tool(behind.search, acts=False)]
+        looking = [Tool(method, acts=False, looks=True) for method in (behind.recall, behind.search)]
         return [Tool(self.bash), Tool(self.job), Tool(self.read), *writing, *looking, *ending]
 
     async def bash(self, command: str, wait: float = FOREGROUND_SECONDS) -> str:

@@ -11,7 +11,7 @@ from sagent.entries import Reply
 from sagent.errors import SagentError
 from sagent.recall import memory
 from sagent.records import Letter
-from sagent.text import clip, one_line
+from sagent.text import fit, one_line, tokens_in
 from sagent.worker.briefing import describe_workspace
 from sagent.worker.jobs import Jobs
 from sagent.worker.preparing import prepare, set_up
@@ -23,7 +23,7 @@ PROMPT = Path(__file__).with_name("prompt.md").read_text()
 _MOST_RESUMES = 5
 _LONGEST_WAIT_SECONDS = 600
 _GRACE_SECONDS = 1
-_LONGEST_LETTER = 50_000
+_LETTER_TOKENS = 17_000
 _REMINDER = "Nobody reads your plain text. Go on with your tools, or end with `report`."
 
 
@@ -121,8 +121,8 @@ class Worker:
     def window_tokens(self) -> int:
         return self._run.services.settings.config.models.context_tokens * 4 // 5  # the rest is for the reply
 
-    def preface(self, window: int) -> str:
-        return "\n\n".join(map(self._shown, self._store.letters.standing(self._run.id)))
+    def preface(self, window: int) -> list[str]:
+        return list(map(self._shown, self._store.letters.standing(self._run.id)))
 
     def facts(self, window: int) -> dict[str, str]:
         return {
@@ -138,10 +138,10 @@ class Worker:
         return min(self._run.services.settings.config.budget.memory_tokens, window // 8)
 
     def _shown(self, letter: Letter) -> str:
-        text = letter.text
-        if len(text) > _LONGEST_LETTER:
+        text, most = letter.text, min(_LETTER_TOKENS, self.window_tokens() // 4)
+        if tokens_in(text) > most:
             file = self._run.workspace.share(f"message-{letter.id}.txt", text)
-            text = clip(text, _LONGEST_LETTER // 4, f"all of it is in {file}, and in the pages of {self._run.id}")
+            text = fit(text, most // 2, f"all of it is in {file}, and in the pages of {self._run.id}")
         return f"## Message from the person\n{text}" if letter.kind == "steer" else text
 
     def _seconds(self) -> float:

@@ -1,5 +1,6 @@
 """Backing up, while the work goes on."""
 
+import os
 from pathlib import Path
 
 from sagent.daemon.wiring import Call
@@ -11,8 +12,8 @@ async def make(call: Call, file: str) -> Json:
     from sagent.store.backups import back_up, is_backup  # zipfile, which a daemon seldom needs
 
     target = Path(file)
-    if not target.parent.is_dir():
-        raise SagentError(f"There is no folder {target.parent}.", "Make it, or name another place.")
+    if not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
+        raise SagentError(f"{target.parent} is not a folder that you can write to.", "Name another place.")
     if target.exists() and not (target.is_file() and (not target.stat().st_size or is_backup(target))):
         raise SagentError(f"{target} exists, and is not an earlier backup.", "Name a new file.")
     await back_up(call.store, call.daemon.home, target)

@@ -1,6 +1,6 @@
 """The owner's own hand on what is remembered. What they type here is an instruction."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
@@ -22,13 +22,12 @@ async def add(call: Call, text: str, here: bool = False) -> Json:
     if here and not repo:
         raise SagentError("You are not in a repository.", "Name one with --repo.")
     note = Note(kind="instruction", text=await _words(call, text), repo=repo and repo_scope(repo), source=None)
-    return _view(call, call.store.notes.add(call.key, note))
+    return _keep(call, note)
 
 
 async def edit(call: Call, id: str, text: str) -> Json:
     words = await _words(call, text)
-    note = call.store.notes.get(id)
-    return _view(call, call.store.notes.change(note.id, kind="instruction", text=words, source=None))
+    return _keep(call, replace(call.store.notes.get(id), kind="instruction", text=words, source=None))
 
 
 async def forget(call: Call, ids: list[str]) -> list[Json]:
@@ -42,6 +41,10 @@ async def forget(call: Call, ids: list[str]) -> list[Json]:
 async def _words(call: Call, text: str) -> str:
     await call.take_in(text)
     return memory.checked(call.daemon.access.mask(text))
+
+
+def _keep(call: Call, note: Note) -> Json:
+    return _view(call, memory.keep(call.store, call.key, note, call.daemon.settings.config.budget.memory_tokens))
 
 
 def _view(call: Call, note: Note) -> Json:

@@ -113,7 +113,8 @@ SELECT id, row_number() OVER (PARTITION BY id ORDER BY place, part), owner, piec
 FROM (
     SELECT whole.id, owner, at, place, page.key AS part, page.value AS piece
     FROM (
-        SELECT 'm' || number AS id, thread AS owner, json_extract(body, '$.at') AS at, 0 AS place, json_extract(body, '$.text') AS text FROM messages
+        SELECT 'm' || number AS id, iif(key LIKE 'reply:m%', 'replies', thread) AS owner,
+               json_extract(body, '$.at') AS at, 0 AS place, json_extract(body, '$.text') AS text FROM messages
         UNION ALL
         SELECT 'f' || number, coalesce(json_extract(body, '$.task'), 'feed'), json_extract(body, '$.at'), 0, json_extract(body, '$.text') FROM feed
         UNION ALL
