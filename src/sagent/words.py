@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from typing import NamedTuple
 
 # Scripts that are written without spaces, or that glue endings on. Each character is indexed as a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
@@ -15,8 +15,7 @@ _JOINT = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]")
 _LONGEST_QUERY = 2000
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     written: str  # in lower case, as it would stand in a text
     phrase: str  # as the index has it
 

@@ -1,6 +1,8 @@
 """Ranked search over everything that can be recalled."""
 
 import asyncio
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sagent.recall.opening import find
@@ -14,6 +16,7 @@ from sagent.words import Term, terms_in
 _MOST_TERMS = 16
 _EXCERPT = 240
 _USUAL_LENGTH = 2000
+_INHERITED, _WEAKEST = 0.4, 0.2
 
 
 @dataclass(frozen=True)
@@ -28,20 +31,31 @@ class Hit:
         return f"{self.stub.id} ({about}){'' if is_repeated else ': ' + self.stub.text}\n    {self.text}"
 
 
-async def search(store: Store, query: str, sight: Sight, limit: int) -> list[Hit]:
-    """The best page of each record. Between equals, the newer comes first."""
+async def search(store: Store, query: str, sight: Sight, limit: int, but: Collection[str] = ()) -> list[Hit]:
+    """The best page of each record. Between equals the newer comes first, and what only repeats a hit comes last."""
     terms = terms_in(query)
     if len(terms) > _MOST_TERMS:  # long words tend to be the rare ones
         terms = sorted(terms, key=lambda term: -len(term.written.encode()))[:_MOST_TERMS]
     candidates, weights = await store.index.candidates(terms, sight)
-    ranked = await asyncio.to_thread(
-        sorted, candidates, key=lambda page: (_score(page, weights), page.number), reverse=True
-    )
-    hits: dict[str, Hit] = {}
-    for page in ranked:
-        if len(hits) < limit and page.id not in hits and (record := find(store, page.id)):
-            hits[page.id] = Hit(stub_of(store, record), page.page, _excerpt(page.text, weights))
-    return list(hits.values())
+    ranked = await asyncio.to_thread(_ranked, [page for page in candidates if page.id not in but], weights, limit)
+    found = ((find(store, page.id), page.page, excerpt) for page, excerpt in ranked)
+    return [Hit(stub_of(store, record), page, excerpt) for record, page, excerpt in found if record]
+
+
+def _ranked(pages: list[Candidate], weights: dict[Term, float], limit: int) -> list[tuple[Candidate, str]]:
+    own = {page.number: _score(page, weights) for page in pages}
+    # An output seldom names what its task was about, so it takes on some of the task's own score.
+    of_task = {page.id: own[page.number] for page in pages if page.id == page.owner}
+    scores = {page.number: own[page.number] + of_task.get(page.owner, 0) * _INHERITED for page in pages}
+    least = max(scores.values(), default=0) * _WEAKEST
+    best = {page.id: page for page in sorted(pages, key=lambda page: (scores[page.number], page.number))}
+    firsts: dict[str, tuple[Candidate, str]] = {}
+    repeats = []
+    for page in sorted(best.values(), key=lambda page: (scores[page.number], page.number), reverse=True):
+        if len(firsts) < limit and scores[page.number] >= least:
+            hit = page, _excerpt(page.text, weights)
+            repeats += [hit] * (firsts.setdefault(re.sub(r"\d+", "", hit[1]), hit) is not hit)
+    return [*firsts.values(), *repeats][:limit]
 
 
 def _score(page: Candidate, weights: dict[Term, float]) -> float:

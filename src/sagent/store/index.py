@@ -1,6 +1,7 @@
 """The full-text index of the pages. It is filled in the background, so that no write waits for it."""
 
 import asyncio
+import heapq
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -11,18 +12,20 @@ from sagent.store.database import Database
 from sagent.words import Term, indexable
 
 _BATCH_CHARACTERS = 40_000  # a few milliseconds' work
-_NEWEST = 1000  # of each term's pages
+_NEWEST, _NEWEST_OF_PHRASE = 1000, 100  # of each term's pages; a phrase's are far dearer to find
 _CANDIDATES = 120
 _SHORTEST_PREFIX = 4
+_LEAST_TELLING = math.log(1 + 10)  # the weight of a word that is on one page in ten
 
 
 @dataclass(frozen=True)
 class Candidate:
+    holds: dict[Term, bool]  # as far as the index was asked
     number: int
     id: str
     page: int
+    owner: str
     text: str
-    holds: dict[Term, bool]  # as far as the index was asked
 
 
 class Index:
@@ -76,31 +79,49 @@ class _Lookup:
         self._total = rows("SELECT max(number) FROM pages")[0][0] or 0
 
     def candidates(self, terms: Sequence[Term]) -> tuple[list[Candidate], dict[Term, float]]:
-        found = {term: hits for term in terms if (hits := self._pages_with(term))}
-        weights = {term: self._weight(hits) for term, hits in found.items()}
+        found = {term: hits for term in terms if " " not in term.phrase and (hits := self._pages_with(term))}
+        everywhere = {
+            term.phrase
+            for term, hits in found.items()
+            if len(hits) == _NEWEST and self._weight(term, hits) < _LEAST_TELLING
+        }
+        for term in (term for term in terms if " " in term.phrase):
+            words = term.phrase.split()
+            for end in (0, -1):  # the "src" and "py" of a path make it slow to find, and no easier to tell
+                if len(words) > 2 and words[end] in everywhere:
+                    del words[end]
+            if hits := self._newest(_quoted(" ".join(words)), _NEWEST_OF_PHRASE):
+                found[term] = hits
+        weights = {term: self._weight(term, hits) for term, hits in found.items()}
         known = {term: set(hits) for term, hits in found.items()}
         # Of a common term only the newest pages are known. Older ones are found where it meets other terms.
-        common = sorted((term for term in found if len(found[term]) == _NEWEST), key=weights.__getitem__, reverse=True)
-        for size in {size for size in (2, 3, len(common)) if 1 < size <= len(common)}:
+        common = sorted(
+            (term for term in found if len(found[term]) == _most(term)), key=weights.__getitem__, reverse=True
+        )
+        for size in range(2, min(len(common), 4) + 1):
             together = self._newest(" AND ".join(_quoted(term.phrase) for term in common[:size]), _CANDIDATES // 3)
             for term in common[:size]:
                 known[term].update(together)
+            if len(together) < _CANDIDATES // 3:  # that was all of them
+                break
         scores: defaultdict[int, float] = defaultdict(float)
         for term, numbers in known.items():
             for number in numbers:
                 scores[number] += weights[term]
-        best = sorted(scores, key=lambda number: (scores[number], number), reverse=True)[:_CANDIDATES]
-        pages = self._rows(f"SELECT number, id, page, text FROM pages WHERE number IN ({', '.join(map(str, best))})")
+        best = [number for _, number in heapq.nlargest(_CANDIDATES, zip(scores.values(), scores, strict=True))]
+        pages = self._rows(
+            f"SELECT number, id, page, owner, text FROM pages WHERE number IN ({', '.join(map(str, best))})"
+        )
 
         def holds(number: int) -> dict[Term, bool]:
             asked = (t for t in found if number in known[t] or t not in common or number > found[t][-1])
             return {term: number in known[term] for term in asked}
 
-        return [Candidate(number, id, page, text, holds(number)) for number, id, page, text in pages], weights
+        return [Candidate(holds(page[0]), *page) for page in pages], weights
 
     def _pages_with(self, term: Term) -> list[int]:
         hits = self._newest(_quoted(term.phrase), _NEWEST)
-        if hits or len(term.phrase) < _SHORTEST_PREFIX or " " in term.phrase:
+        if hits or len(term.phrase) < _SHORTEST_PREFIX:
             return hits
         return self._newest(_quoted(term.phrase) + "*", _NEWEST - 1)  # the start of a commit's id, say
 
@@ -108,9 +129,13 @@ class _Lookup:
         sql = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?"
         return [number for (number,) in self._rows(sql, f"text: ({expression}){self._scope}", limit)]
 
-    def _weight(self, hits: list[int]) -> float:
-        span = self._total - hits[-1] + 1 if len(hits) == _NEWEST else self._total
+    def _weight(self, term: Term, hits: list[int]) -> float:
+        span = self._total - hits[-1] + 1 if len(hits) == _most(term) else self._total
         return math.log(1 + span / len(hits))
+
+
+def _most(term: Term) -> int:
+    return _NEWEST_OF_PHRASE if " " in term.phrase else _NEWEST
 
 
 def _quoted(text: str) -> str:

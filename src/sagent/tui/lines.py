@@ -147,7 +147,8 @@ def usage_table(usage: Json) -> str:
                 if row["usd"] is None
                 else in_dollars(row["usd"]) + " + some with no price" * bool(row["unpriced"])
             )
-            rows.append((row[name], *counts, cost))
+            is_twice = name == "model" and [other["model"] for other in usage[group]].count(row[name]) > 1
+            rows.append((row[name] + f" at {row.get('endpoint')}" * is_twice, *counts, cost))
         rows.append(("",) * 6)
     caps = usage["caps"]
     today = f"Today: {spending(usage['today'])}. The day's cap is {in_dollars(caps['daily_usd'])}"
