@@ -98,9 +98,10 @@ class _Lookup:
         common = sorted(
             (term for term in found if len(found[term]) == _most(term)), key=weights.__getitem__, reverse=True
         )
-        for size in range(2, min(len(common), 4) + 1):
-            together = self._newest(" AND ".join(_quoted(term.phrase) for term in common[:size]), _CANDIDATES // 3)
-            for term in common[:size]:
+        meeting = [term for term in common if term.phrase.count(" ") < 2]  # a longer phrase's words stand for it
+        for size in range(2, min(len(meeting), 4) + 1):
+            together = self._newest(" AND ".join(_quoted(term.phrase) for term in meeting[:size]), _CANDIDATES // 3)
+            for term in meeting[:size]:
                 known[term].update(together)
             if len(together) < _CANDIDATES // 3:  # that was all of them
                 break
