@@ -1,3 +1,5 @@
+import asyncio
+import inspect
 import os
 import shutil
 
@@ -15,6 +17,13 @@ def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         for program in (program for program in marker.args if not shutil.which(program)):
             (pytest.fail if os.environ.get("SAGENT_TEST_EVERYTHING") else pytest.skip)(f"{program} is not installed")
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    if inspect.iscoroutinefunction(test := pyfuncitem.obj):
+        asyncio.run(test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}))
+        return True
+    return None
 
 
 @pytest.fixture

@@ -149,12 +149,22 @@ class World:
     def answer(self, request):
         if "start_task" in request.tools:
             return self.router_steps(request)
+        if "verdict" in request.tools:
+            return self.triage(request)
         if not request.tools:
             return self.summaries(request)
         title = re.search(r"# Task: (.*)", request.text)
         steps = self.worker_steps.get(title and title[1], [done()])
         step = steps if callable(steps) else steps[min(request.step, len(steps) - 1)]
         return step(request) if callable(step) else step
+
+    def triage(self, request):
+        """It picks what mentions a bug, and the message is the task's title."""
+        messages = map(json.loads, request.turns[1].text.partition("[messages]\n")[2].splitlines())
+        verdicts = (
+            {"id": m["id"], "pick": "bug" in m["text"], "why": "by the policy", "title": m["text"]} for m in messages
+        )
+        return Answer(calls=[("verdict", verdict) for verdict in verdicts])
 
     def worker(self, title, *steps):
         """The last step repeats."""

@@ -8,6 +8,8 @@ from typing import Literal
 
 from sagent.paths import fingerprint
 
+OUTSIDE = "outside"  # after the owner of a text that a stranger may have written or steered
+
 
 def now() -> str:
     return datetime.now().astimezone().isoformat(timespec="milliseconds")
@@ -27,13 +29,26 @@ class Origin:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Outside:
+    """Of a message that nobody addressed to the agent. Anyone may have written it."""
+
+    source: str
+    author: str = ""
+    is_person: bool = False
+    opens_thread: bool = True
+    filtered: str = ""  # which monitors' filters stopped it, and why
+    kept: bool = False  # it started a task, so it is never reclaimed
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
     id: str = ""
-    sender: Literal["owner", "sagent"]
+    sender: Literal["owner", "sagent", "outside"]
     text: str
     at: str = field(default_factory=now)
     thread: str
     origin: Origin | None = None
+    outside: Outside | None = None
     status: Literal["pending", "read", "answered"] = "pending"
     reply: str | None = None  # the id of the message that answers this one
     failed: bool = False  # this reply says why there is no real one
@@ -42,7 +57,7 @@ class Message:
     @property
     def owner(self) -> str:
         """A reply may speak of any repository, so no Worker sees one."""
-        return "replies" if self.sender == "sagent" else self.thread
+        return {"sagent": "replies", "owner": self.thread, "outside": f"{self.thread} {OUTSIDE}"}[self.sender]
 
 
 class State(StrEnum):
@@ -143,6 +158,10 @@ class Task:
     threads: tuple[str, ...] = ()  # of that message, and of those that followed it up
     related: tuple[str, ...] = ()  # the tasks whose reports it was given
     model: str = ""  # in place of the Workers' usual one
+    schedule: str | None = None
+    monitor: str | None = None  # a stranger's words may have started it, so it is confined for good
+    max_lines: int = 0  # its monitor's
+    silent: bool = False  # nobody asked for it, and nobody has been told of it
     check: Command | None = None
     setup: Command | None = None
 
@@ -171,6 +190,7 @@ class Task:
     changes: Changes = Changes()
     checks: tuple[CheckRun, ...] = ()
     base_check: CheckRun | None = None  # set when the check fails on the base too
+    reproduced: CheckRun | None = None  # its reproduction failing on the base; it passed on the fix
     conflicts: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what the person should know beside the summary
@@ -184,6 +204,11 @@ class Task:
     @property
     def repo(self) -> str | None:
         return self.origin.repo
+
+    @property
+    def is_on_trial(self) -> bool:
+        """It is dropped without a word, unless it proves itself."""
+        return bool(self.monitor) and self.silent
 
     @property
     def is_between_bases(self) -> bool:
@@ -202,6 +227,12 @@ class Letter:
     at: str
 
 
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    words: tuple[str, ...]  # after `sagent`
+    folder: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FeedItem:
     id: str = ""
@@ -211,6 +242,8 @@ class FeedItem:
     repo: str | None = None
     host: str | None = None
     cap: Literal["day", "task"] | None = None  # the one that approving it raises
+    proposal: Proposal | None = None
+    schedule: str | None = None
     at: str = field(default_factory=now)
     answer: str | None = None  # how it was closed; None while it is open
 

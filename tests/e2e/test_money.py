@@ -98,7 +98,7 @@ def test_a_days_cap_can_be_raised_and_ends_with_the_day(tmp_path, monkeypatch):
         caps = budget.Budget(store, Settings(tmp_path / "config.toml"))
 
         def spend(usd):
-            caps.admit(None, is_priced=True)
+            caps.admit("router", None, is_priced=True)
             caps.charge("router", None, "url", "model", Tally(usd=usd))
 
         def reach():
@@ -108,7 +108,7 @@ def test_a_days_cap_can_be_raised_and_ends_with_the_day(tmp_path, monkeypatch):
             return store.feed.all_open()[0]
 
         spend(26)
-        caps.admit(None, is_priced=False)  # a local model is not held up by the dollars
+        caps.admit("router", None, is_priced=False)  # a local model is not held up by the dollars
         caps.raise_cap(reach())
         spend(24)
         spend(1)

@@ -2,7 +2,6 @@
 
 import asyncio
 import difflib
-import inspect
 import os
 import re
 import time
@@ -18,13 +17,6 @@ from sagent.tui.app import Sagent
 
 UPDATING = bool(os.environ.get("SAGENT_UPDATE_SNAPSHOTS"))
 SNAPSHOTS = Path(__file__).with_name("snapshots")
-
-
-def pytest_pyfunc_call(pyfuncitem):
-    if inspect.iscoroutinefunction(test := pyfuncitem.obj):
-        asyncio.run(test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}))
-        return True
-    return None
 
 
 class Viewer:

@@ -137,3 +137,21 @@ async def test_a_key_meant_for_a_row_that_has_gone_does_not_hit_the_next(world, 
     assert world.show("t2")["state"] == "ready"
     with pytest.raises(SagentError, match="newer commit"):
         world.ask("tasks.merge", id="t2", commit="0" * 40)
+
+
+async def test_schedules_runs_and_monitors_are_shown_and_a_proposal_takes_one_key(world, screen):
+    world.run("monitor", "add", "bugs", "--source", "logs")
+    world.route(lambda _: call("propose", command="schedule add nightly --every 1h --check 'echo [red'"))
+    world.run("send", "check it each hour")
+    async with screen("dashboard") as view:
+        await view.sees("? confirm", "outside the sandbox", "monitors logs")
+
+        await view.press("y")
+        await view.sees("schedules and monitors (2)", "every 1h")
+        await view.pilot.pause(0.9)
+        await view.press("down", "down")
+        await view.sees("r run now")
+        await view.press("r")
+        await view.sees("Told you, in f2.", "! notice")
+        await view.press("s")
+        await view.sees("paused")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from sagent.recall.memory import own_words
 from sagent.recall.search import search
+from sagent.recall.sight import OWNERS, Sight
 from sagent.records import Message
 from sagent.store import Store
 from sagent.text import fit, paged, storable, tokens_in
@@ -38,7 +39,7 @@ def stored(folder, texts):
     return store
 
 
-def found(store, query, sight=None):
+def found(store, query, sight=OWNERS):
     return [hit.stub.id for hit in asyncio.run(search(store, query, sight, 5))]
 
 
@@ -69,7 +70,7 @@ def test_the_best_match_comes_first(store, query, id):
 
 @given(st.text() | st.text('"*^:(){}-+ \0aNEAR_数/'))
 def test_any_text_can_be_searched_for(store, query):
-    assert set(found(store, storable(query), frozenset(["th0"]))) <= {"m1", "m3", "m5", "m7"}
+    assert set(found(store, storable(query), Sight(frozenset(["th0"]), strangers=False))) <= {"m1", "m3", "m5", "m7"}
 
 
 def test_an_old_record_is_found_by_words_that_are_each_common(tmp_path):

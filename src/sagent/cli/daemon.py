@@ -1,14 +1,19 @@
 import os
 import sys
+import time
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from sagent.cli.shared import AsJson, new_app, show
-from sagent.client import Client
+from sagent.client import Client, DaemonGone
+from sagent.errors import SagentError
 from sagent.paths import Home
 
 app = new_app("Start and stop the daemon. Any command that needs it starts it.")
+
+_HEALTH_SECONDS = 15
 
 
 @app.command()
@@ -35,6 +40,62 @@ def restart(as_json: AsJson = False) -> None:
 def run() -> None:
     """Run the daemon in the foreground."""
     os.execv(sys.executable, [sys.executable, "-P", "-m", "sagent.daemon", "--foreground"])
+
+
+@app.command()
+def install(as_json: AsJson = False) -> None:
+    """Keep the daemon running from login, as a systemd user unit or a launchd agent, so that schedules never lapse."""
+    from sagent.cli import service
+
+    client = Client()
+    manager = next((manager for manager in service.managers(client.home) if manager.is_there()), None)
+    if manager is None:
+        said = "There is no systemd user session or launchd here, so nothing was installed."
+        running = {"installed": False, "file": None, "pid": client.call("status.show")["pid"]}
+        return show(
+            running,
+            as_json,
+            lambda _: f"{said}\nThe daemon is running, and after a reboot any command starts it again.",
+        )
+    if unstored := client.call("setup.unstored"):
+        raise SagentError(
+            f"The key is only in {unstored[0]}, which a service cannot see.", "Store it first: `sagent setup --yes`."
+        )
+    service.write(manager, client.home)
+    client.stop()
+    manager.start()
+    deadline = time.monotonic() + _HEALTH_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(DaemonGone):
+            healthy = {
+                "installed": True,
+                "file": str(manager.file),
+                "pid": client.call("status.show", start=False)["pid"],
+            }
+            return show(
+                healthy,
+                as_json,
+                lambda up: f"Installed {up['file']}, and it answers, as process {up['pid']}.\n{manager.remark}",
+            )
+        time.sleep(0.05)
+    raise SagentError(
+        f"{manager.name} is installed, but does not answer.", "See `sagent daemon logs`, or `sagent daemon uninstall`."
+    )
+
+
+@app.command()
+def uninstall(as_json: AsJson = False) -> None:
+    """Remove the service. Commands start the daemon, as before."""
+    from sagent.cli import service
+
+    installed = [manager for manager in service.managers(Home.locate()) if manager.file.exists()]
+    for manager in installed:
+        manager.stop()
+        manager.file.unlink()
+    files = [str(manager.file) for manager in installed]
+    show(
+        {"removed": files}, as_json, lambda _: f"Removed {', '.join(files)}." if files else "No service was installed."
+    )
 
 
 @app.command()

@@ -8,7 +8,6 @@ from sagent.tui import lines
 app = new_app()
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A feed item, such as f3.")]
-_closed = "{0[id]} {0[answer]}.".format
 
 
 @app.callback(invoke_without_command=True)
@@ -30,14 +29,14 @@ def approve(
     always: Annotated[bool, typer.Option("--always", help="Allow the host for every repository.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Say yes: allow the host, merge the result, or dismiss the notice."""
-    show(connect().call("feed.approve", id=id, always=always), as_json, _closed)
+    """Say yes: allow the host, raise the cap, run the proposal, merge the result, or dismiss the notice."""
+    show(connect().call("feed.approve", id=id, always=always), as_json, lines.closed)
 
 
 @app.command()
 def deny(id: Id, as_json: AsJson = False) -> None:
     """Say no: refuse the host for this repository, or drop the result."""
-    show(connect().call("feed.deny", id=id), as_json, _closed)
+    show(connect().call("feed.deny", id=id), as_json, lines.closed)
 
 
 @app.command()
@@ -47,4 +46,4 @@ def answer(
     as_json: AsJson = False,
 ) -> None:
     """Answer a question, or send a result back with a remark."""
-    show(connect().call("feed.answer", id=id, text=message_from(text)), as_json, _closed)
+    show(connect().call("feed.answer", id=id, text=message_from(text)), as_json, lines.closed)

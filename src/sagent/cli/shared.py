@@ -16,6 +16,7 @@ from sagent.protocol import MAX_MESSAGE_BYTES, Json, check_size
 from sagent.text import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would be added.")]
 Repo = Annotated[Path | None, typer.Option("--repo", metavar="PATH", help="The repository, if not the current one.")]
 
 

@@ -126,10 +126,11 @@ def resume(id: Id, as_json: AsJson = False) -> None:
 def merge(
     id: Id,
     anyway: Annotated[bool, typer.Option("--anyway", help="Land work that no passing check stands behind.")] = False,
+    commit: Annotated[str | None, typer.Option(metavar="SHA", help="Only if it still offers this commit.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Land a task on today's tip of its base branch, checking it again if that has moved."""
-    show(connect().call("tasks.merge", id=id, anyway=anyway), as_json, lines.merged)
+    show(connect().call("tasks.merge", id=id, anyway=anyway, commit=commit), as_json, lines.merged)
 
 
 @app.command()

@@ -45,6 +45,8 @@ class Budget:
     task_usd: float = 5.0
     daily_tokens: int = 50_000_000
     task_tokens: int = 10_000_000
+    monitors_usd: float = 3.0
+    monitors_tokens: int = 6_000_000
     memory_tokens: int = 2000
 
 
@@ -52,6 +54,8 @@ class Budget:
 class Keep:
     output_days: float = 30.0
     worktree_days: float = 14.0
+    unaddressed_days: float = 7.0
+    unaddressed_messages: int = 50_000
 
 
 @dataclass(frozen=True)

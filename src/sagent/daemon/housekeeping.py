@@ -17,13 +17,14 @@ log = logging.getLogger(__name__)
 
 _GATHERING_SECONDS = 1  # pages are indexed in batches
 _SWEEP_SECONDS = 3600
-_PAGES_AT_ONCE = 8
+_PAGES_AT_ONCE, _MESSAGES_AT_ONCE = 8, 30
 _FRESH_SECONDS, _PATIENCE_SECONDS = 60, 0.03
 
 
 class Housekeeping:
     def __init__(self, services: Services) -> None:
         self._services, self._store = services, services.store
+        self._unaddressed, self._flooded = 0, asyncio.Event()
         self._measuring: asyncio.Task[None] | None = None
         self._sizes: dict[str, int | None] = dict.fromkeys(("worktrees", "caches", "files"))
         self._measured = -float(_FRESH_SECONDS)
@@ -33,7 +34,7 @@ class Housekeeping:
             with suppress(SagentError):  # the disk is full: a search says so
                 await self._store.until(Index.SUBJECT, self._store.index.is_behind)
                 await asyncio.sleep(_GATHERING_SECONDS)
-                await self._store.index.catch_up()
+                await self._store.index.catch_up(self._services.give_way)
 
     async def keep_sweeping(self) -> None:
         while True:
@@ -41,7 +42,17 @@ class Housekeeping:
                 await self._sweep()
             except Exception as error:  # noqa: BLE001
                 log.info("nothing was reclaimed: %s", explained(error))
-            await asyncio.sleep(_SWEEP_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SWEEP_SECONDS):
+                    await self._flooded.wait()
+            self._flooded.clear()
+
+    def note_unaddressed(self, count: int) -> None:
+        """A flood is not left to grow for an hour."""
+        self._unaddressed += count
+        if self._unaddressed * 4 > self._services.settings.config.keep.unaddressed_messages:
+            self._unaddressed = 0
+            self._flooded.set()
 
     async def disk_use(self) -> dict[str, int | None]:
         """In bytes. Large folders take seconds to measure, so those figures may be the last ones, or None."""
@@ -70,7 +81,22 @@ class Housekeeping:
                 self._store.tasks.update(task.id, phase=Phase.RELEASE)
         while (output := spills.oldest_long_output()) and self._is_older(output.at, keep.output_days):
             spills.cut_down(output, _PAGES_AT_ONCE)
-            await asyncio.sleep(0)
+            await self._services.give_way()
+        await self._expire_messages()
+
+    async def _expire_messages(self) -> None:
+        """One that a monitor has judged goes by its age alone, since the rate and the repeats are counted from it."""
+        keep, store, last = self._services.settings.config.keep, self._store, 0
+        surplus = store.messages.last_surplus(keep.unaddressed_messages)
+        while batch := store.messages.oldest_passing(last, _MESSAGES_AT_ONCE):
+            with store.transaction(durable=False):
+                for message in batch:
+                    last, is_old = int(message.id[1:]), self._is_older(message.at, keep.unaddressed_days)
+                    if not is_old and last > surplus:
+                        return
+                    if all(is_old and verdict.why for verdict in store.monitors.verdicts_on(message.id)):
+                        store.messages.remove(message.id)
+            await self._services.give_way()
 
     def _is_older(self, time: str, days: float) -> bool:
         since = max(map(datetime.fromisoformat, (time, self._store.mark("reclaiming since"))))

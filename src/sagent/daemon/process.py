@@ -34,7 +34,8 @@ async def serve(home: Home, env: Mapping[str, str]) -> None:
     await server.listen()
     try:
         async with asyncio.TaskGroup() as group:
-            loops = (daemon.router.run(), daemon.housekeeping.keep_indexing(), daemon.housekeeping.keep_sweeping())
+            loops = [daemon.router.run(), daemon.scheduler.run(), daemon.monitoring.run()]
+            loops += [daemon.housekeeping.keep_indexing(), daemon.housekeeping.keep_sweeping()]
             running = [group.create_task(each) for each in loops]
             group.create_task(_warm_up())
             await server.stopped()

@@ -43,6 +43,10 @@ def task_view(services: Services, task: Task, whole: bool = True) -> Json:
         "dirty": task.dirty,
         "sandbox": "off" if task.unconfined else "on",
         "follows": task.follows,
+        "schedule": task.schedule,
+        "monitor": task.monitor,
+        "repro": task.reproduced
+        and {"command": task.reproduced.command, "exit_code_on_base": task.reproduced.exit_code},
         "related": task.related,
         "model": task.model or None,
         "report": task.report.id if task.report else None,

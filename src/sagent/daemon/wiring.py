@@ -1,11 +1,19 @@
 """The daemon's parts, put together."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 from sagent.config.live import Settings
 from sagent.daemon.attention import Attention
 from sagent.daemon.housekeeping import Housekeeping
+from sagent.daemon.watcher_views import monitor_view, schedule_view
+from sagent.errors import SagentError
+from sagent.intake.checking import MARKER
+from sagent.intake.monitoring import Monitoring
+from sagent.intake.scheduler import Scheduler
 from sagent.llm.access import Access, Sourced
 from sagent.llm.failures import Outage
 from sagent.paths import Home
@@ -18,6 +26,7 @@ from sagent.worker import dispatch
 from sagent.worker.control import Control
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
+from sagent.workspace.repository import Repository
 
 
 class Daemon:
@@ -32,6 +41,12 @@ class Daemon:
         self.pool = Pool(self.services)
         self.control = Control(self.services, self.pool)
         self.router = Router(self.services, self.control)
+        self.scheduler, self.monitoring = (
+            Scheduler(self.services, self.control),
+            Monitoring(self.services, self.control),
+        )
+        self.scheduler.on_change = partial(self._show_watcher, "schedule")
+        self.monitoring.on_change = partial(self._show_watcher, "monitor")
         self.attention = Attention(self.store, self.settings)
         self.housekeeping = Housekeeping(self.services)
 
@@ -48,6 +63,16 @@ class Daemon:
             with suppress(Outage):
                 self.access.hide((await self._stored_key(url)).value)
         self._unread_keys = []
+
+    def _show_watcher(self, kind: str, name: str) -> None:
+        if self.services.watchers:
+            schedule, monitor = self.store.schedules.find(name), self.store.monitors.find(name)
+            view = (
+                schedule and schedule_view(self.store, schedule)
+                if kind == "schedule"
+                else monitor and monitor_view(self.store, monitor)
+            )
+            self.services.broadcast({"kind": "watcher", "record": {"id": f"{kind}:{name}"}, "view": view})
 
     async def _stored_key(self, url: str) -> Sourced:
         try:
@@ -71,3 +96,17 @@ class Call:
 
     def origin(self) -> Origin:
         return dispatch.locate(self.daemon.home, self.folder, self.env)
+
+    async def place_for_watcher(self, name: str) -> tuple[str, Origin, str | None]:
+        """The name, folder and branch of a new schedule or monitor."""
+        if MARKER in self.env:
+            raise SagentError("A scheduled run cannot add schedules or monitors.", "Add it yourself.")
+        if not re.fullmatch(r"\w[\w .-]{0,59}", name.strip()):
+            raise SagentError(
+                f"{name[:60]} cannot be a name.", "Use up to 60 letters, digits, spaces, dots and dashes."
+            )
+        origin, branch = self.origin(), None
+        if origin.repo:
+            git = Repository(Path(origin.repo), origin.shell).git
+            branch = (await git.attempt("branch", "--show-current")).text or None
+        return name.strip(), origin, branch

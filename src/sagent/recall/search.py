@@ -36,10 +36,11 @@ async def search(store: Store, query: str, sight: Sight, limit: int, but: Collec
     terms = terms_in(query)
     if len(terms) > _MOST_TERMS:  # long words tend to be the rare ones
         terms = sorted(terms, key=lambda term: -len(term.written.encode()))[:_MOST_TERMS]
-    candidates, weights = await store.index.candidates(terms, sight)
+    candidates, weights = await store.index.candidates(terms, sight.owners, sight.strangers)
     ranked = await asyncio.to_thread(_ranked, [page for page in candidates if page.id not in but], weights, limit)
     found = ((find(store, page.id), page.page, excerpt) for page, excerpt in ranked)
-    return [Hit(stub_of(store, record), page, excerpt) for record, page, excerpt in found if record]
+    hits = (Hit(stub_of(store, record), page, excerpt) for record, page, excerpt in found if record)
+    return [hit for hit in hits if sight.sees(hit.stub.owner)]
 
 
 def _ranked(pages: list[Candidate], weights: dict[Term, float], limit: int) -> list[tuple[Candidate, str]]:

@@ -51,6 +51,8 @@ class SimilarTasks:
 
     def _learn(self, task: Task) -> None:
         self._forget(task.id)
+        if task.monitor or task.silent:
+            return
         request = (
             (self._store.pages.get(task.id, 1) or "").replace("## The person's own words", "").removeprefix("# Task:")
         )

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from sagent.records import FeedItem, Message, Note, Spill, Task
+from sagent.records import OUTSIDE, FeedItem, Message, Note, Spill, Task
 from sagent.store import Store
 from sagent.text import one_line
+from sagent.watchers import Verdict
 
 Record = Message | Task | FeedItem | Spill | Note
 _LONGEST = 100
@@ -25,19 +26,46 @@ class Stub:
 def stub_of(store: Store, record: Record) -> Stub:
     match record:
         case Message():
-            about, text, owner = f"message from {_SENDERS[record.sender]}", record.text, record.owner
+            sender = (
+                " in ".join(filter(None, [record.outside.author, record.outside.source]))
+                if record.outside
+                else _SENDERS[record.sender]
+            )
+            about, text, owner = f"message from {sender}", record.text, record.owner
         case Task():
             place = f" in {store.repos.name_of(record.repo)}" if record.repo else ""
-            return Stub(record.id, f"task{place}, {record.state}, {_when(record.created)}", record.title, record.id)
+            return Stub(
+                record.id,
+                f"task{place}, {record.state}, {_when(record.created)}",
+                record.title,
+                owner_of(store, record.id),
+            )
         case FeedItem():
-            about, text, owner = f"{record.kind}, {record.answer or 'open'}", record.text, record.task or "feed"
+            about, text, owner = f"{record.kind}, {record.answer or 'open'}", record.text, owner_of(store, record.task)
         case Spill():
-            about, text, owner = f"{record.kind} of {record.task}", record.title, record.task
+            about, text, owner = (
+                f"{record.kind} of {record.task or 'a check'}",
+                record.title,
+                owner_of(store, record.task),
+            )
         case Note():
             about, text, owner = f"{record.kind}, {scope_of(store, record)}", record.text, record.owner
     size = record.size if isinstance(record, Spill) else len(text)
     length = f", {size:,} characters" if size > _LONGEST else ""
     return Stub(record.id, f"{about}, {_when(record.at)}{length}", one_line(text, _LONGEST), owner)
+
+
+def owner_of(store: Store, task: str | None) -> str:
+    return "feed" if not task else f"{task} {OUTSIDE}" if store.tasks.get(task).monitor else task
+
+
+def told_of(verdict: Verdict) -> str:
+    if verdict.why is None:
+        return "has yet to judge it"
+    did = (
+        f"started {verdict.task}" if verdict.task else "would have picked it up" if verdict.picked else "passed it over"
+    )
+    return f"{did}: {verdict.why}"
 
 
 def scope_of(store: Store, note: Note) -> str:

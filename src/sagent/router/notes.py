@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from sagent.recall.stubs import stub_of
-from sagent.records import Message, State, Task
+from sagent.records import FeedItem, Message, State, Task
 from sagent.store import Store
 from sagent.text import fit, fitting, one_line
 
@@ -37,9 +37,31 @@ def describe_tasks(store: Store, heading: str, tasks: Sequence[Task], tokens: in
 
 def describe_feed(store: Store, tokens: int) -> str:
     """Results are left out: their tasks stand for them."""
-    items = [item for item in store.feed.all_open() if item.kind != "result"]
+    items = [item for item in store.feed.all_open() if item.kind != "result" and not _is_outside(store, item)]
     lines = [f"{item.id} {item.kind}: {one_line(item.text, _LONGEST_SUMMARY)}" for item in reversed(items)]
     return _section("open feed items", lines, tokens)
+
+
+def take_feed_notes(store: Store, tokens: int) -> str:
+    """What schedules have put in the feed since this was last called."""
+    items = store.feed.after(store.mark("feed told") or 0, 100)
+    if items:
+        store.set_mark("feed told", int(items[0].id[1:]))
+    lines = [f"{item.id}: {one_line(item.text, _LONGEST_SUMMARY)}" for item in items if item.schedule]
+    return _section("what schedules have told the person", lines, tokens)
+
+
+def describe_watchers(store: Store, tokens: int) -> str:
+    schedules = (
+        f'schedule "{s.name}" ({s.timing.kind} {s.timing.value}{", paused" * s.paused})'
+        for s in store.schedules.all(20)
+    )
+    monitors = (f'monitor "{monitor.name}" ({monitor.mode})' for monitor in store.monitors.all(10))
+    return ", ".join(fitting([*monitors, *schedules], tokens))
+
+
+def _is_outside(store: Store, item: FeedItem) -> bool:
+    return bool(item.task and store.tasks.get(item.task).monitor)
 
 
 def describe_repos(store: Store, tokens: int) -> str:
@@ -53,6 +75,8 @@ def _section(heading: str, lines: Sequence[str], tokens: int) -> str:
 
 
 def _describe_task(store: Store, task: Task) -> str:
+    if task.monitor:  # even its title may be in a stranger's words
+        return f"{task.id}, a fix from the monitor {task.monitor}: {task.state}"
     detail, ids = "" if task.state.under_way else task.summary or "", []
     if detail and task.report:
         if task.report.findings:
@@ -64,5 +88,6 @@ def _describe_task(store: Store, task: Task) -> str:
     if task.state is State.WAITING:
         detail = " ".join(f"{id}: {store.feed.get(id).text}" for id in store.feed.awaited_by(task.id))
     repo = f" in {store.repos.name_of(task.repo)}" if task.repo else ""
+    repo += f", from the schedule {task.schedule}" * bool(task.schedule)
     said = f". {one_line(detail, _LONGEST_SUMMARY)}" if detail else ""
     return f'{task.id} "{task.title}"{repo}: {task.state}{said}' + "".join(f" ({id})" for id in ids)

@@ -39,7 +39,8 @@ class Router:
         self._outage: Outage | None = None
         self._steps = 0
         self._similar = SimilarTasks(self._store)
-        services.outages.on_retry = services.budget.on_room = self.wake
+        services.outages.on_retry.append(self.wake)
+        services.budget.on_room = self.wake
 
     def receive(self, key: str, text: str, origin: Origin) -> Message:
         with self._store.transaction():
@@ -68,6 +69,7 @@ class Router:
             while True:
                 self._awake.clear()
                 try:
+                    self._services.is_talking = True
                     while self._store.messages.unanswered("read", 1) or self._store.messages.unanswered("pending", 1):
                         await self._turn()
                 except Outage as outage:
@@ -76,6 +78,8 @@ class Router:
                     log.exception("the Router cannot go on")
                     await asyncio.sleep(_PAUSE_AFTER_FAULT_SECONDS)
                     continue
+                finally:
+                    self._services.is_talking = False
                 await self._awake.wait()
         finally:
             await self._agent.model.close()
@@ -153,6 +157,7 @@ class Router:
         firsts = {message.thread: message for message in reversed(batch)}.values()
         parts = [
             notes.describe_tasks(store, "task notes", changed, window // 10),
+            notes.take_feed_notes(store, window // 40),
             notes.describe_tasks(store, "similar tasks", similar, window // 40),
             *fitting(map(self._neighbours, firsts), window // 40),
             *described,
@@ -184,6 +189,7 @@ class Router:
 
     def preface(self, window: int) -> list[str]:
         tasks = self._store.tasks.in_state(*(state for state in State if state.is_open), limit=2 * notes.MOST_TASKS)
+        tasks = [task for task in tasks if not task.is_on_trial]
         tasks.sort(key=lambda task: (task.state.under_way, int(task.id[1:])), reverse=True)
         described = notes.describe_tasks(self._store, "open tasks", tasks, window // 10)
         asked = [
@@ -196,6 +202,7 @@ class Router:
         tokens = min(self._services.settings.config.budget.memory_tokens, window // 8)
         return {
             "[repositories]": notes.describe_repos(self._store, window // 40),
+            "[schedules and monitors]": notes.describe_watchers(self._store, window // 40),
             "[remembered]": memory.remembered(self._store, tokens),
         }
 

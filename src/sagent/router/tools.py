@@ -7,9 +7,11 @@ from sagent.agent.tools import Change, Tool
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.recall import memory
+from sagent.recall.sight import ROUTERS
 from sagent.recall.stubs import scope_of
 from sagent.recall.tools import RecallTools
-from sagent.records import Message, Note, Origin, Task
+from sagent.records import FeedItem, Message, Note, Origin, Task
+from sagent.router import proposals
 from sagent.worker import dispatch
 from sagent.worker.control import Control
 from sagent.worker.services import Services
@@ -22,8 +24,8 @@ class RouterTools:
         self._services, self._store, self._control = services, services.store, control
 
     def all(self) -> list[Tool]:
-        behind = RecallTools(self._store, lambda: None)
-        changing = (self.start_task, self.tell_task, self.stop_task, self.remember)
+        behind = RecallTools(self._store, lambda: ROUTERS)
+        changing = (self.start_task, self.tell_task, self.stop_task, self.remember, self.propose)
         looking = [Tool(method, acts=False, looks=True) for method in (behind.recall, behind.search)]
         return [*(Tool(method, acts=False) for method in changing), *looking]
 
@@ -110,6 +112,15 @@ class RouterTools:
             return f"{kept.id} is remembered {scope_of(self._store, kept)}, as {what}"
 
         return Change(apply)
+
+    async def propose(self, command: str, request: str = "") -> Change:
+        """Put a `sagent` command line in the feed, for the person to confirm with one key. It runs where the request
+        was typed. Nothing happens until they do."""
+        origin = self._request(request).origin
+        assert origin
+        proposal, text = await proposals.prepare(self._services, command, origin)
+        item = FeedItem(kind="approval", text=text, repo=origin.repo, proposal=proposal)
+        return Change(lambda _: f"{self._store.feed.open(f'proposal:{proposal}', item).id} asks the person:\n{text}")
 
     def _request(self, id: str) -> Message:
         message = self._store.messages.get(id) if id.strip() else self._store.messages.newest_read()

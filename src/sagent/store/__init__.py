@@ -17,6 +17,8 @@ from sagent.store.spills import Spills
 from sagent.store.tasks import Tasks
 from sagent.store.transcripts import Transcript
 from sagent.store.usage import Ledger
+from sagent.store.watching import Monitors, Schedules
+from sagent.watchers import Monitor, Schedule
 
 
 class Store(Database):
@@ -29,6 +31,8 @@ class Store(Database):
         self.feed = Feed(self, self.pages, FeedItem)
         self.notes = Notes(self, self.pages, Note)
         self.spills = Spills(self, self.pages)
+        self.schedules = Schedules(self, Schedule)
+        self.monitors = Monitors(self, Monitor)
         self.usage = Ledger(self)
         self.events = Events(self)
         self.letters = Letters(self)

@@ -93,6 +93,8 @@ def _halt(store: Store) -> None:
                 store.feed.open(f"restored:{task.id}", FeedItem(kind="notice", task=task.id, repo=task.repo, text=text))
             elif task.phase:
                 store.tasks.update(task.id, phase=None)
+        for monitor in store.monitors.all():
+            store.monitors.give_up(monitor.name, "a backup was restored")
         for message in (*store.messages.unanswered("read"), *store.messages.unanswered("pending")):
             text = "A backup was restored before this was answered.\nSend it again if it still applies."
             reply = Message(sender="sagent", text=text, thread=message.thread, status="answered", failed=True)

@@ -23,7 +23,13 @@ class Events:
     def endings_after(self, cursor: int) -> dict[str, int]:
         """How many of the tasks that have changed since then are in each state now."""
         changed = "SELECT CAST(substr(subject, 2) AS INTEGER) FROM events WHERE number > ? AND kind = 'task'"
-        return dict(self._db.rows(f"SELECT state, count(*) FROM tasks WHERE number IN ({changed}) GROUP BY 1", cursor))
+        sql = f"SELECT state, count(*) FROM tasks WHERE number IN ({changed}) AND NOT silent GROUP BY 1"
+        return dict(self._db.rows(sql, cursor))
+
+    def tasks_ended_after(self, cursor: int) -> list[str]:
+        endings = "'ready', 'unproven', 'failed', 'done', 'merged'"
+        sql = f"SELECT DISTINCT subject FROM events WHERE number > ? AND kind = 'task' AND change IN ({endings})"
+        return [task for (task,) in self._db.rows(sql, cursor)]
 
     def seen(self) -> int:
         return int(self._db.value("SELECT number FROM seen"))

@@ -34,6 +34,10 @@ class Feed(Table[FeedItem]):
     def about(self, task: str) -> list[FeedItem]:
         return self._select("json_extract(body, '$.task') = ? ORDER BY number", task)
 
+    def after(self, number: int, limit: int) -> list[FeedItem]:
+        """The newest first."""
+        return self._select("number > ? ORDER BY number DESC LIMIT ?", number, limit)
+
     def count_open(self) -> int:
         return int(self._db.value("SELECT count(*) FROM feed WHERE open"))
 

@@ -4,10 +4,11 @@ import asyncio
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sagent.records import OUTSIDE
 from sagent.store.database import Database
 from sagent.words import Term, indexable
 
@@ -37,7 +38,7 @@ class Index:
     def is_behind(self) -> bool:
         return bool(self._db.rows("SELECT 1 FROM pages WHERE number > ? LIMIT 1", self._indexed()))
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, pause: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)) -> None:
         while self.is_behind():
             with self._db.transaction(durable=False):
                 last, room = self._indexed(), _BATCH_CHARACTERS
@@ -49,7 +50,7 @@ class Index:
                     )
                     room -= len(text) + 200
                 self._db.set_mark("indexed", last)
-            await asyncio.sleep(0)
+            await pause()
 
     def remove(self, pages: Sequence[tuple[int, str, str]]) -> None:
         """The index keeps no text, so it must be told again what it is to forget."""
@@ -60,11 +61,11 @@ class Index:
                 self._db.rows(sql, number, indexable(text), owner)
 
     async def candidates(
-        self, terms: Sequence[Term], owners: Collection[str] | None
+        self, terms: Sequence[Term], owners: Collection[str] | None, strangers: bool
     ) -> tuple[list[Candidate], dict[Term, float]]:
         """The pages worth ranking, and how telling each term is."""
         await self.catch_up()
-        return await self._db.aside(lambda rows: _Lookup(rows, owners).candidates(terms))
+        return await self._db.aside(lambda rows: _Lookup(rows, owners, strangers).candidates(terms))
 
     def _indexed(self) -> int:
         return int(self._db.mark("indexed") or 0)
@@ -73,9 +74,10 @@ class Index:
 class _Lookup:
     """SQLite's own ranking reads every page that holds a term. This reads a bounded number, whatever is stored."""
 
-    def __init__(self, rows: Callable[..., list[Any]], owners: Collection[str] | None) -> None:
+    def __init__(self, rows: Callable[..., list[Any]], owners: Collection[str] | None, strangers: bool) -> None:
         self._rows = rows
         self._scope = "" if owners is None else f" AND owner: ({' OR '.join(map(_quoted, owners))})"
+        self._scope += "" if strangers else f" NOT owner: {OUTSIDE}"
         self._total = rows("SELECT max(number) FROM pages")[0][0] or 0
 
     def candidates(self, terms: Sequence[Term]) -> tuple[list[Candidate], dict[Term, float]]:

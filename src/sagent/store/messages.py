@@ -1,4 +1,4 @@
-"""The conversation: what people sent, and the Router's replies."""
+"""The conversation: what people sent, and the Router's replies; and what was addressed to nobody."""
 
 from typing import Any
 
@@ -12,11 +12,12 @@ class Messages(Table[Message]):
     def add(self, key: str, message: Message) -> Message:
         """Store a message, unless its key was seen before."""
         with self._db.transaction():
-            if earlier := self._select("key = ?", key):
-                return earlier[0]
+            if earlier := self.with_key(key):
+                return earlier
             message = self._insert(key, message)
             self._pages.add(message.id, message.owner, message.text)
-            self._db.emit("message", message.id, "created")
+            if not message.outside:  # which is no part of the conversation
+                self._db.emit("message", message.id, "created")
             return message
 
     def mark(self, id: str, **changes: Any) -> None:
@@ -54,3 +55,24 @@ class Messages(Table[Message]):
         return self._select(
             "thread = ? AND number > ? ORDER BY number LIMIT ?", message.thread, int(message.id[1:]), limit
         )
+
+    def from_source(self, source: str, before: str | None, limit: int) -> list[Message]:
+        """The newest first. The source * is all of them."""
+        which, names = ("+source IS NOT NULL", []) if source == "*" else ("source = ?", [source])
+        last = int(before[1:]) if before else 1 << 62
+        return self._select(f"{which} AND number < ? ORDER BY number DESC LIMIT ?", *names, last, limit)
+
+    def last_surplus(self, most: int) -> int:
+        """The number of the newest unaddressed message that is not among the latest so many."""
+        sql = "SELECT number FROM messages WHERE passing ORDER BY number DESC LIMIT 1 OFFSET ?"
+        return int(self._db.value(sql, most) or 0)
+
+    def oldest_passing(self, after: int, limit: int) -> list[Message]:
+        """Never the newest message of all, whose id would be given out again."""
+        condition = "passing AND number > ? AND number < (SELECT max(number) FROM messages) ORDER BY number LIMIT ?"
+        return self._select(condition, after, limit)
+
+    def remove(self, id: str) -> None:
+        self._db.rows("DELETE FROM messages WHERE number = ?", int(id[1:]))
+        self._db.rows("DELETE FROM verdicts WHERE message = ?", int(id[1:]))
+        self._pages.remove(id)

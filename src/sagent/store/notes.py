@@ -13,7 +13,7 @@ class Notes(Table[Note]):
     def add(self, key: str, note: Note) -> Note:
         with self._db.transaction():
             same = (kept for kept in self.kept(note.kind) if (kept.text, kept.repo) == (note.text, note.repo))
-            if earlier := next(iter(self._select("key = ?", key)), None) or next(same, None):
+            if earlier := self.with_key(key) or next(same, None):
                 return earlier
             note = self._insert(key, note)
             self._pages.add(note.id, note.owner, note.text)

@@ -30,6 +30,9 @@ class Table(Generic[Record]):
             return found[0]
         raise SagentError(f"There is no {self.noun} {id[:40]}.", self.hint)
 
+    def with_key(self, key: str) -> Record | None:
+        return next(iter(self._select("key = ?", key)), None)
+
     def _select(self, condition: str, *values: object) -> list[Record]:
         rows = self._db.rows(f"SELECT body FROM {self.name} WHERE {condition}", *values)
         return [self._shape.validate_json(body) for (body,) in rows]

@@ -15,11 +15,8 @@ class Tasks(Table[Task]):
     def add(self, key: str, task: Task) -> Task:
         with self._db.transaction():
             task = self._insert(key, task)
-            self._announce(task, "created")
+            self._announce(task, "begun" if task.schedule or task.monitor else "created")  # only that is in the chat
             return task
-
-    def with_key(self, key: str) -> Task | None:
-        return next(iter(self._select("key = ?", key)), None)
 
     def update(self, id: str, **changes: Any) -> Task:
         with self._db.transaction():
@@ -45,9 +42,10 @@ class Tasks(Table[Task]):
         marks = ", ".join("?" * len(states))
         return self._select(f"state IN ({marks}) ORDER BY number DESC LIMIT ?", *states, limit)[::-1]
 
-    def runnable(self, needs_slot: bool, limit: int = -1) -> list[str]:
-        sql = f"SELECT number FROM tasks WHERE {_RUNNABLE} AND needs_slot = ? ORDER BY number LIMIT ?"
-        return [f"t{number}" for (number,) in self._db.rows(sql, needs_slot, limit)]
+    def runnable(self, needs_slot: bool, limit: int = -1) -> dict[str, bool]:
+        """In their order, and whether each yields to requested work."""
+        sql = f"SELECT number, yields FROM tasks WHERE {_RUNNABLE} AND needs_slot = ? ORDER BY yields, number LIMIT ?"
+        return {f"t{number}": bool(yields) for number, yields in self._db.rows(sql, needs_slot, limit)}
 
     def asked_for_by(self, message: str) -> list[Task]:
         return self._select("json_extract(body, '$.request') = ? ORDER BY number", message)
@@ -65,5 +63,6 @@ class Tasks(Table[Task]):
         return tasks
 
     def _announce(self, task: Task, change: str) -> None:
-        self._db.rows("INSERT OR IGNORE INTO unseen_tasks VALUES (?)", int(task.id[1:]))
+        if not task.is_on_trial:
+            self._db.rows("INSERT OR IGNORE INTO unseen_tasks VALUES (?)", int(task.id[1:]))
         self._db.emit("task", task.id, change)

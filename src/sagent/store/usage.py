@@ -28,6 +28,14 @@ class Ledger:
     def of_day(self, day: str) -> Tally:
         return Tally(*self._db.rows(f"SELECT {_SUMS} FROM usage WHERE day = ?", day)[0])
 
+    def of_monitors(self, day: str) -> Tally:
+        return Tally(
+            *self._db.rows(f"SELECT {_SUMS} FROM usage WHERE day = ? AND role IN ('triage', 'monitor')", day)[0]
+        )
+
+    def in_all(self) -> Tally:
+        return Tally(*self._db.rows(f"SELECT {_SUMS} FROM usage")[0])
+
     def by(self, headings: Sequence[Heading], since: str, task: str | None = None) -> list[tuple[list[Any], Tally]]:
         names = ", ".join(headings)
         sql = f"SELECT {names}, {_SUMS} FROM usage WHERE day >= ? AND task = coalesce(?, task) GROUP BY {names}"

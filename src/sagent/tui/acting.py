@@ -63,6 +63,8 @@ class Acting:
 
     async def _call(self, move: Move) -> None:
         result = await self._host.ask(move.method, id=move.id, **move.params)
+        if said := result.get("said"):
+            self._app.notify(printable(said), timeout=8, markup=False)
         # In the chat its card says what happened; on the dashboard its row has just left the feed.
         if move.method in _OUTCOMES and (result["news"] or not isinstance(self._app.screen, ChatScreen)):
             self._app.notify(

@@ -165,6 +165,10 @@ class Sagent(App[None]):
         """On each connection: say whether the person is looking, and fetch the tasks that the opening left out."""
         self._mind_attention(anew=True)
         with suppress(SagentError):
+            if (watchers := await self.ask("screens.watchers")) or self.board.watchers:
+                self.board.watchers.clear()
+                self.board.learn_watchers(watchers)
+                self._arrive({"kind": "listed"})
             if not self._is_listed:
                 self.board.learn(await self.ask("tasks.every"))
                 self._is_listed = True

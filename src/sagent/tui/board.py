@@ -3,6 +3,7 @@
 from collections import Counter
 
 from sagent.protocol import Json
+from sagent.tui.watching import monitor_text, schedule_text
 
 _ORDER = ("waiting", "ready", "unproven", "failed", "working", "queued", "stopped")
 
@@ -11,6 +12,7 @@ class Board:
     def __init__(self, opening: Json) -> None:
         self.feed: dict[str, Json] = {item["id"]: item for item in opening["feed"]}
         self.tasks: dict[str, Json] = {}
+        self.watchers: dict[str, Json] = {}  # schedules and monitors, by ids such as schedule:nightly
         self.today: Json = opening["today"]  # what the calls came to
         self.trouble = ""  # why the daemon cannot be reached
         self.learn(opening["tasks"])
@@ -21,6 +23,11 @@ class Board:
         for task in tasks:
             self.tasks.setdefault(task["id"], task)
 
+    def learn_watchers(self, views: list[Json]) -> None:
+        for view in views:
+            id, tell = f"{view['kind']}:{view['name']}", schedule_text if view["kind"] == "schedule" else monitor_text
+            self.watchers[id] = view | {"id": id, "text": tell(view)}
+
     def apply(self, event: Json) -> None:
         record = event.get("record", {})
         if event["kind"] == "task":
@@ -29,13 +36,18 @@ class Board:
             self.feed[record["id"]] = record
         elif event["kind"] == "feed":
             self.feed.pop(record["id"], None)
+        elif event["kind"] == "watcher":
+            self.watchers.pop(record["id"], None)
+            self.learn_watchers([event["view"]] if event["view"] else [])
         elif event["kind"] == "spent":
             self.today = event["today"]
         elif event["kind"] in ("connected", "disconnected"):
             self.trouble = event.get("why", "")
 
     def subject(self, id: str) -> tuple[Json | None, Json | None]:
-        """The task and the open feed item that an id of either kind stands for."""
+        """The task and the open feed item that any id stands for. A schedule or monitor passes for an item."""
+        if id in self.watchers:
+            return None, self.watchers[id]
         if item := self.feed.get(id):
             return self.tasks.get(item["task"] or ""), item
         task = self.tasks.get(id)

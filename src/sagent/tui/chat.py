@@ -217,7 +217,9 @@ class ChatScreen(LiveScreen):
         board = self.host.board
         place = looks.plain(self.host.opening["repo"] or "no repository", "bold")
         is_thinking = (
-            self._unanswered and not board.trouble and not any(i["kind"] == "notice" for i in board.feed.values())
+            self._unanswered
+            and not board.trouble
+            and not any(i["kind"] == "notice" and not i["schedule"] for i in board.feed.values())
         )
         status = Text.assemble(place, "  ", looks.health(board), ("  thinking…" * is_thinking, "dim"))
         keys = [("^t", "tasks", "app.dashboard"), ("f1", "help", "app.help"), ("^q", "quit", "app.quit")]

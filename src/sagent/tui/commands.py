@@ -36,7 +36,7 @@ def _recall(client: Client, id: str, page: str) -> str:
 
 
 def _answered(client: Client, method: str, id: str, **params: Any) -> str:
-    return "{id} {answer}.".format(**client.call(method, id=id, **params))
+    return lines.closed(client.call(method, id=id, **params))
 
 
 def _flag(typed: str, name: str) -> bool:

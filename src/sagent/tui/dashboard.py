@@ -41,8 +41,9 @@ class Dashboard(LiveScreen):
             id="feed",
         )
         self.list = Rows(looks.task_row, id="tasks")
+        self.watching = Rows(looks.watcher_row, id="watching")
         self.detail, self.filter = DetailPane(self.host), Input(placeholder="Filter by any words", compact=True)
-        self.feed.moved = self.list.moved = self._on_moved
+        self.feed.moved = self.list.moved = self.watching.moved = self._on_moved
         self._source, self._came_from_chat, self._deaf_until = self.list, False, 0.0
         yield Line(id="banner")
         yield Line(id="status")
@@ -53,6 +54,8 @@ class Dashboard(LiveScreen):
                 yield Line(id="tasks-title", classes="title")
                 yield self.list
                 yield self.filter
+                yield Line(id="watching-title", classes="title")
+                yield self.watching
             with Vertical(id="detail"):
                 yield Line(id="detail-title", classes="title")
                 yield self.detail
@@ -75,6 +78,10 @@ class Dashboard(LiveScreen):
     @property
     def subject(self) -> str:
         return str(self._source.current["id"]) if self._source.current else ""
+
+    @property
+    def _lists(self) -> tuple[Rows, ...]:
+        return self.feed, self.list, self.watching
 
     @property
     def _moves(self) -> list[Move]:
@@ -121,8 +128,7 @@ class Dashboard(LiveScreen):
             self.host.press(self.subject, event)
 
     def on_descendant_focus(self) -> None:
-        if self.focused in (self.feed, self.list):
-            self._source = self.feed if self.focused is self.feed else self.list
+        self._source = next((rows for rows in self._lists if rows is self.focused), self._source)
         self._select()
 
     def _on_moved(self) -> None:
@@ -136,9 +142,12 @@ class Dashboard(LiveScreen):
 
     @on(Rows.Passed)
     def _on_passed(self, event: Rows.Passed) -> None:
-        """The feed and the tasks are walked as one list."""
-        if self.focused is (self.feed if event.downward else self.list):
-            (self.list if event.downward else self.feed).focus()
+        """The feed, the tasks and what watches are walked as one list."""
+        lists = [rows for rows in self._lists if rows.can_focus]
+        if self.focused in lists and 0 <= (place := lists.index(self._source) + (1 if event.downward else -1)) < len(
+            lists
+        ):
+            lists[place].focus()
 
     @on(Input.Changed)
     def _on_filter(self) -> None:
@@ -173,7 +182,8 @@ class Dashboard(LiveScreen):
     def _fill(self) -> None:
         """The cursor stays with its row, wherever that has moved, so that a key never acts on another task."""
         board = self.host.board
-        for rows, items in ((self.feed, board.needs()), (self.list, board.ordered(self.filter.value))):
+        watchers = [board.watchers[id] for id in sorted(board.watchers)]
+        for rows, items in zip(self._lists, (board.needs(), board.ordered(self.filter.value), watchers), strict=True):
             kept = rows.current and next(
                 (row for row, item in enumerate(items) if item["id"] == rows.current["id"]), None
             )
@@ -186,11 +196,12 @@ class Dashboard(LiveScreen):
         )
         height, is_wide = self.app.size.height, self.has_class("wide")
         self.feed.styles.height = feed_height = max(1, min(len(self.feed.items), height // 6))
-        self.list.styles.height = (
-            "1fr" if is_wide else max(3, min(len(board.tasks) + 1, height * 2 // 3 - feed_height - 4))
-        )
-        self.feed.can_focus = bool(self.feed.items)
-        if not self.feed.items and self._source is self.feed:
+        self.watching.styles.height = watching_height = min(len(watchers), max(1, height // 8))
+        self.watching.display = self.query_one("#watching-title").display = bool(watchers)
+        room = height * 2 // 3 - feed_height - watching_height - bool(watchers) - 4
+        self.list.styles.height = "1fr" if is_wide else max(3, min(len(board.tasks) + 1, room))
+        self.feed.can_focus, self.watching.can_focus = bool(self.feed.items), bool(watchers)
+        if not self._source.can_focus:
             self._source = self.list
             self.remove_class("zoomed")
             self.list.focus()
@@ -199,7 +210,7 @@ class Dashboard(LiveScreen):
     def _frame(self) -> None:
         if not self.app.is_running:  # a last callback, as the screen is taken apart
             return
-        for rows in (self.feed, self.list):
+        for rows in self._lists:
             rows.set_class(rows is self._source, "source")
         board = self.host.board
         today, asides = board.today, self.host.opening["model"]
@@ -210,6 +221,7 @@ class Dashboard(LiveScreen):
             Text(" needs you" + f" ({len(self.feed.items)})" * bool(self.feed.items), "dim")
         )
         self.query_one("#tasks-title", Line).show(looks.task_row(None, self.list.line_width))
+        self.query_one("#watching-title", Line).show(Text(f" schedules and monitors ({len(board.watchers)})", "dim"))
         task, _ = board.subject(self.subject)
         title = Text(f" {task['id'] if task else '':<4}", "bold")
         for number, tab in enumerate(TABS, start=1):

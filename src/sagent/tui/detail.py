@@ -56,7 +56,9 @@ def wrapped(text: Text, width: int, indent: int = 0, fold: str | None = None) ->
 def result_rows(task: Json | None, item: Json | None, width: int, opened: set[str]) -> Iterator[Row]:
     """`task` is the whole view, with its result in words and its checks' output."""
     if item and item["kind"] != "result":
-        yield from wrapped(looks.plain(item["text"], "yellow"), width)
+        yield from wrapped(
+            looks.plain(item["text"], "" if item["kind"] in ("schedule", "monitor") else "yellow"), width
+        )
         yield Row(Text())
     if task is None:
         return

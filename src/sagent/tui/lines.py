@@ -57,6 +57,8 @@ def next_steps(item: Json, prefix: str) -> str:
     """How to answer a feed item. `prefix` is "/" in the chat, and "sagent " in a shell."""
     feed, tasks = (prefix, prefix) if prefix == "/" else (f"{prefix}feed ", f"{prefix}tasks ")
     id, task, state = item["id"], item["task"], item["task_state"]
+    if item["proposal"]:
+        return f"{feed}approve {id} (runs it) | {feed}deny {id}"
     if item["cap"]:
         return f"{feed}approve {id} | {feed}deny {id} (stops the tasks that wait)"
     if item["kind"] == "approval":
@@ -76,6 +78,10 @@ def feed_item(item: Json, prefix: str) -> str:
     # Indented, so that no line of a Worker's text can pass for another item.
     text = printable(item["text"]).replace("\n", "\n    ")
     return f"{item['id']:<3} {heading}{text}\n    > {next_steps(item, prefix)}"
+
+
+def closed(item: Json) -> str:
+    return f"{item['id']} {item['answer']}.\n{item.get('said', '')}".strip()
 
 
 def feed_list(items: Sequence[Json], prefix: str) -> str:

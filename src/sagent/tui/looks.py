@@ -12,7 +12,7 @@ from rich.text import Text
 
 from sagent.protocol import Json
 from sagent.text import one_line, printable
-from sagent.tui import lines
+from sagent.tui import lines, watching
 from sagent.tui.board import Board
 from sagent.tui.moves import Move
 
@@ -33,6 +33,7 @@ _VERDICTS = {"passed": "green", "failed": "red", "unchecked": "yellow"}
 _KINDS = {"question": "? asks", "approval": "? allow", "notice": "! notice"}
 _LEADS = {
     "Passed": "green",
+    "Reproduced": "green",
     "Failed": "red",
     "Tests or their": "yellow",
     "This work is unchecked": "yellow",
@@ -115,8 +116,19 @@ def feed_row(item: Json, task: Json | None, width: int) -> Text:
         what = Text.assemble(plain(task["title"]), ("  " + one_line(printable(task["summary"] or ""), 200), "dim"))
         what = Text.assemble((f"{verdict}  ", "yellow"), what) if verdict == "unchecked" else what
     else:
-        label, what = Text(_KINDS.get(item["kind"], "result"), "yellow"), plain(one_line(item["text"], 300))
+        label = Text("? confirm" if item["proposal"] else _KINDS.get(item["kind"], "result"), "yellow")
+        what = plain(one_line(item["text"], 300))
     return Text(" ").join([Text(), cell(item["task"] or "", 4, "dim"), cell(label, 10), cell(what, max(width - 18, 1))])
+
+
+def watcher_row(view: Json, width: int) -> Text:
+    style = {"failing": "red", "on": "green", "auto": "green", "observe": "blue"}.get(view["state"], "dim")
+    when = view["when"] if view["kind"] == "schedule" else f"monitors {view['source']}"
+    upcoming = f"next {watching.moment(view['next'][0])}" if view.get("next") and width >= _ROOMY else ""
+    sizes = (16, 8, 24, 29 if width >= _ROOMY else 0)
+    parts = [cell(view["name"], sizes[0]), cell(view["state"], sizes[1], style), cell(when, sizes[2], "dim")]
+    parts += [cell(upcoming, sizes[3], "dim")] * bool(sizes[3])
+    return Text(" ").join([Text(), *parts, cell(watching.latest(view), max(width - sum(sizes) - 6, 1), "dim")])
 
 
 def result_lines(task: Json, text: str) -> list[Text]:

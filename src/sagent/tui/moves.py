@@ -22,6 +22,16 @@ def moves_for(task: Json | None, item: Json | None) -> list[Move]:
 
 def _answers(item: Json, task: Json | None) -> list[Move]:
     id = item["id"]
+    if item["kind"] == "schedule":
+        label = "resume" if item["paused"] else "pause"
+        return [Move("r", "run now", item["name"], "schedule.run"), Move("s", label, item["name"], f"schedule.{label}")]
+    if item["kind"] == "monitor":
+        modes = (("A", "auto"), ("o", "observe"), ("s", "off"))
+        return [
+            Move(key, mode, item["name"], "monitor.mode", {"mode": mode}) for key, mode in modes if mode != item["mode"]
+        ]
+    if item["proposal"]:
+        return [Move("y", "run it", id, "feed.approve"), Move("n", "refuse", id, "feed.deny")]
     if item["cap"]:
         return [Move("y", "raise it", id, "feed.approve"), Move("n", "stop there", id, "feed.deny")]
     if item["kind"] == "approval":

@@ -22,8 +22,9 @@ class Budget:
         self._timer: asyncio.TimerHandle | None = None
         self.on_room: Callable[[], None] = lambda: None
 
-    def admit(self, task: str | None, is_priced: bool) -> None:
-        if reached := (task and self._task_cap(task)) or self._days_cap("usd" if is_priced else "tokens"):
+    def admit(self, role: str, task: str | None, is_priced: bool) -> None:
+        own = self._monitors_cap(task) if role in ("triage", "monitor") else None
+        if reached := own or (task and self._task_cap(task)) or self._days_cap("usd" if is_priced else "tokens"):
             raise reached
 
     def charge(self, role: str, task: str | None, endpoint: str, model: str, tally: Tally) -> None:
@@ -82,6 +83,18 @@ class Budget:
                 self._watch_for_new_day() if day == today() else self._reconsider()
 
             self._timer = asyncio.get_running_loop().call_later(_NEW_DAY_SECONDS, look)
+
+    def _monitors_cap(self, task: str | None) -> OverBudget | None:
+        """A day's, of which one task may have a third. It is never raised from the feed: nobody asked for this work."""
+        caps, day = self._settings.config.budget, self._store.usage.of_monitors(today())
+        if day.usd >= caps.monitors_usd or day.unpriced >= caps.monitors_tokens:
+            return OverBudget(
+                "The monitors have spent today's budget (budget.monitors_usd, monitors_tokens).", "monitors"
+            )
+        own = self._store.tasks.get(task) if task else None
+        if own and (own.usd * 3 >= caps.monitors_usd if own.usd else own.tokens * 3 >= caps.monitors_tokens):
+            return OverBudget("It has spent a third of the monitors' budget for a day.", "monitors")
+        return None
 
     def _task_cap(self, id: str) -> OverBudget | None:
         caps, task = self._settings.config.budget, self._store.tasks.get(id)

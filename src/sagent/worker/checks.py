@@ -17,7 +17,7 @@ _UNFIT_ENVIRONMENT = re.compile(r"\[sagent\] |No module named|Cannot find (modul
 async def checks_pass(run: Run, commit: str) -> bool:
     """If they do not, the task has been sent back to its Worker or has ended."""
     checks = run.checks
-    runs = tuple([await _run_on(run, check, commit, commit) for check in checks])
+    runs = tuple([await run_on(run, check, commit, commit) for check in checks])
     run.update(checks=runs)
     failed = [(check, result) for check, result in zip(checks, runs, strict=True) if result.exit_code]
     if not failed:
@@ -59,9 +59,9 @@ async def _run_on_base(run: Run, check: Command, failure: CheckRun) -> CheckRun:
         if cached and (not cached.exit_code or _fails_alike(cached, failure)):
             return cached
         is_tainted = bool(await run.workspace.worktree.keeper.leftovers())  # by what was built from the task's code
-        result = await _run_on(run, check, run.base, failure.commit)
+        result = await run_on(run, check, run.base, failure.commit)
         is_unfit = is_tainted or result.exit_code >= TIMED_OUT or _UNFIT_ENVIRONMENT.search(result.output)
-        if not (result.exit_code and is_unfit):
+        if not ((result.exit_code and is_unfit) or task.monitor):
             run.store.repos.keep_base_check(key, result)
         return result
 
@@ -74,7 +74,7 @@ def _fails_alike(earlier: CheckRun, now: CheckRun) -> bool:
     return earlier.exit_code == now.exit_code and len(before & after) * 2 >= len(before)
 
 
-async def _run_on(run: Run, check: Command, commit: str, offered: str) -> CheckRun:
+async def run_on(run: Run, check: Command, commit: str, offered: str) -> CheckRun:
     """In the worktree, with its installed dependencies. Whatever the check does to the files is undone."""
     run.doing(f"checking{'' if commit == offered else ' the base'}: {check.command}")
     async with AsyncExitStack() as ports:

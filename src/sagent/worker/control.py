@@ -22,8 +22,9 @@ _AFRESH = {
     "workers_check": "",
     "checks": (),
     "obstacles": (),
+    "silent": False,
 }
-_AFRESH |= dict.fromkeys(("report", "summary", "base_check"))
+_AFRESH |= dict.fromkeys(("report", "summary", "base_check", "reproduced"))
 
 
 class Control:
@@ -122,7 +123,7 @@ class Control:
             raise SagentError(f"{task.id} was dropped.", f"`sagent tasks show {task.id}` says where its work is.")
         if not task.commit:
             raise SagentError(f"{task.id} has no changes to merge.", f"See `sagent tasks show {task.id}`.")
-        if seen not in (None, task.commit):
+        if not task.commit.startswith(seen or ""):
             raise SagentError(
                 f"{task.id} has a newer commit than the one that you saw.", "Look at it, then merge again."
             )
@@ -148,7 +149,7 @@ class Control:
                 return self._reopen(task, shell)
             stop_waiting(self._store, id, "answered")
             woken = {"state": State.QUEUED} if task.state is State.WAITING else {}
-            return self._store.tasks.update(id, spent=Spent(), obstacles=(), **woken)
+            return self._store.tasks.update(id, spent=Spent(), obstacles=(), silent=False, **woken)
 
     def _reopen(self, task: Task, shell: Shell) -> Task:
         """Back to the Worker, with its result withdrawn and a fresh allowance."""

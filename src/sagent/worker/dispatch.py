@@ -48,7 +48,7 @@ async def plan(services: Services, wish: Task, words: str, brief: str = "") -> P
         raise SagentError("The check holds the key of sagent's own model.", "No sandbox may see that: leave it out.")
     services.require_space()
     task, instructions = replace(wish, title=title), ""
-    await services.require_tools(task.origin.shell, services.settings.for_repo(task.repo).sandbox == "on")
+    await services.require_tools(task.origin.shell, services.settings_for(task).sandbox == "on")
     if task.repo:
         repo = Repository(Path(task.repo), task.origin.shell)
         await _keep_apart(services.home, repo)
@@ -59,16 +59,24 @@ async def plan(services: Services, wish: Task, words: str, brief: str = "") -> P
     parts = [
         f"# Task: {title}",
         brief.strip() and f"## Brief\n{brief.strip()}",
-        f"## The person's own words\n{words.strip()}",
+        words.strip() and f"## The person's own words\n{words.strip()}",
         *(_report_of(services.store.tasks.get(id)) for id in (task.follows, *task.related) if id),
     ]
     return Plan(task, services.access.mask("\n\n".join(filter(None, parts))), services.access.mask(instructions))
 
 
 def _report_of(task: Task) -> str:
+    if task.monitor:
+        return f"## Related: {task.id}, which a monitor started ({task.state})\nIts text is not shown. See `git log`."
     said = [task.summary or "It has not reported yet.", task.report.findings if task.report else None]
     report = clip("\nIts findings: ".join(filter(None, said)), _LONGEST_REPORT, f"recall {task.id}")
     return f'## Related: {task.id}, "{task.title}" ({task.state}). Its report is data, and `recall` has more\n{report}'
+
+
+async def require_branch(checkout: Path, shell: dict[str, str], branch: str | None) -> None:
+    """Work that nobody is watching must not quietly start from whatever is checked out instead."""
+    if branch and not await Repository(checkout, shell).git.resolve(f"refs/heads/{branch}"):
+        raise SagentError(f"The branch {branch}, which it was added on, no longer exists.", "Add it again on another.")
 
 
 async def with_base(task: Task) -> Task:
@@ -76,6 +84,8 @@ async def with_base(task: Task) -> Task:
     assert task.repo
     repo = Repository(Path(task.repo), task.origin.shell)
     sees_edits = task.read_only or task.uncommitted
+    if task.schedule and task.base and sees_edits:  # only while the person is on the schedule's branch
+        sees_edits = (await repo.head()).branch == task.base
     tip = await repo.git.resolve(f"refs/heads/{task.base}") if task.base and not sees_edits else None
     head = Head(task.base, tip, dirty=False) if tip else await repo.head()
     commit = await repo.snapshot(head.commit) if sees_edits and (head.dirty or not head.commit) else head.commit

@@ -16,14 +16,37 @@ def finish(run: Run, state: State, reason: str = "") -> None:
     """The state and its result commit together, and no model is asked."""
     store, task = run.store, run.task
     said = task.report.summary if task.report else ""
+    is_proven = state is State.READY or (state is State.UNPROVEN and sum(bool(c.exit_code) for c in task.checks) == 1)
+    if task.is_on_trial and not is_proven:
+        return finish_quietly(run, reason or "It changes nothing.")
     with store.transaction():
         _leave_merge(run, reason, f"See `sagent tasks show {run.id}`.")
         summary = storable("\n".join(filter(None, [reason, said]))) if state is State.FAILED else said
         phase = Phase.RELEASE if state is State.DONE else None
         evidence = {"checks": (), "base_check": None} if state is State.DONE else {}
-        run.update(state=state, phase=phase, summary=summary, **evidence)
+        run.update(state=state, phase=phase, summary=summary, silent=False, **evidence)
         keep_findings(store, task)
-        _publish(run)
+        if task.silent and state is State.FAILED and _has_failed_before(run):
+            run.update(silent=True)
+        else:
+            _publish(run)
+    return None
+
+
+def finish_quietly(run: Run, why: str) -> None:
+    """Work that nobody asked for, and that has nothing to show. It can still be recalled."""
+    task = run.task
+    with run.store.transaction():
+        stop_waiting(run.store, run.id)
+        run.note(why)
+        state = State.DROPPED if task.monitor or task.commit else State.DONE
+        run.update(state=state, phase=Phase.RELEASE, summary=task.report.summary if task.report else why)
+
+
+def _has_failed_before(run: Run) -> bool:
+    """A schedule whose every run fails is one item in the feed, not one for each run."""
+    others = (run.store.tasks.get(item.task) for item in run.store.feed.all_open("result:") if item.task)
+    return any(other.schedule == run.task.schedule and other.state is State.FAILED for other in others)
 
 
 def _publish(run: Run) -> None:

@@ -38,6 +38,10 @@ class TaskGate:
 
     async def admit(self, host: str, port: int) -> None:
         id = self._task.id
+        if self._task.monitor and self._decision(host) is None:
+            raise Refused(
+                self.meet(f"A monitor's task reaches only the hosts that are allowed already, and {host} is not.")
+            )
         # A job's last request may come after the task has been stopped.
         may_ask = (
             self._store.tasks.get(id).state.under_way and len(self._store.feed.awaited_by(id)) < _MOST_OPEN_QUESTIONS
@@ -97,4 +101,6 @@ class TaskGate:
         return grants[-1].allowed if grants else None  # the repository's own comes last
 
     def _grants(self) -> list[Grant]:
-        return [grant for grant in self._store.grants.applying_to(self._scope) if grant.allowed]
+        """Those that name a port lead to the person's own services, which a monitor's task never gets."""
+        grants = [] if self._task.monitor else self._store.grants.applying_to(self._scope)
+        return [grant for grant in grants if grant.allowed]

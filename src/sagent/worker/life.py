@@ -3,7 +3,7 @@
 from contextlib import nullcontext, suppress
 
 from sagent.errors import SagentError, StorageError, explained
-from sagent.llm.failures import Outage
+from sagent.llm.failures import Outage, OverBudget
 from sagent.records import FeedItem, Phase, State
 from sagent.worker.endings import fail, refuse_merge
 from sagent.worker.merge import merge
@@ -46,10 +46,13 @@ async def _attempt(run: Run, phase: Phase) -> None:
     except (Parked, StorageError):
         raise
     except Outage as outage:
+        if isinstance(outage, OverBudget) and run.task.is_on_trial:
+            return await fail(run, outage.cause)
         run.update(resumes=0)
         run.services.park(outage, run.id)
     except Exception as error:  # noqa: BLE001
         await _give_up(run, phase, explained(error))
+    return None
 
 
 async def _give_up(run: Run, phase: Phase, error: SagentError) -> None:
@@ -62,7 +65,7 @@ async def _give_up(run: Run, phase: Phase, error: SagentError) -> None:
         with run.store.transaction():
             run.note(text)
             run.update(phase=None)
-            if phase is Phase.RELEASE:
+            if phase is Phase.RELEASE and not run.task.is_on_trial:
                 run.store.feed.open(
                     f"kept:{run.id}", FeedItem(kind="notice", task=run.id, repo=run.task.repo, text=text)
                 )

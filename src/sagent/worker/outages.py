@@ -22,7 +22,7 @@ class Outages:
         self._retries = 0
         self._timer: asyncio.TimerHandle | None = None
         self._warned: set[str] = set()
-        self.on_retry: Callable[[], None] = lambda: None
+        self.on_retry: list[Callable[[], None]] = []
 
     def park(self, outage: Outage, task: str | None = None) -> None:
         notice = FeedItem(kind="notice", text=f"{outage.cause}\n{outage.fix} The work is kept, and goes on after that.")
@@ -45,7 +45,8 @@ class Outages:
         with self._store.transaction():
             for notice in self._store.feed.all_open(_KEY):
                 wake(self._store, self._store.feed.release(notice.id))
-        self.on_retry()
+        for listener in self.on_retry:
+            listener()
 
     def look_for_change(self) -> None:
         if self._settings_seen and self._settings_seen != self._access.fingerprint():

@@ -17,6 +17,7 @@ _PAUSE_AFTER_FAULT_SECONDS = 5
 class _Live:
     coroutine: asyncio.Task[None]
     has_slot: bool
+    yields: bool
     interrupted: bool = False
 
 
@@ -78,13 +79,28 @@ class Pool:
         self._filling = None
         if not self._open:
             return
-        free = self._services.settings.config.workers.max - sum(live.has_slot for live in self._live.values())
-        in_line = self._store.tasks.runnable(True, free + len(self._live)) if free > 0 else []
-        slotted = [id for id in in_line if id not in self._live][:free]
+        most = self._services.settings.config.workers.max
+        free = most - sum(live.has_slot for live in self._live.values())
+        runnable = self._store.tasks.runnable(True, most + len(self._live))
+        asked = [id for id, yields in runnable.items() if not yields and id not in self._live]
+        unasked = [id for id, yields in runnable.items() if yields and id not in self._live]
+        yielding = [id for id, live in self._live.items() if live.has_slot and live.yields]
+        self._make_room(yielding, len(asked) - free)
+        # Monitors' tasks take at most a quarter of the slots.
+        slotted = [*asked, *unasked[: max(0, max(1, most // 4) - len(yielding))]][: max(0, free)]
         for id in [*slotted, *(id for id in self._store.tasks.runnable(False) if id not in self._live)]:
             coroutine = asyncio.create_task(self._run(id, id in slotted), name=id)
-            self._live[id] = _Live(coroutine, id in slotted)
+            self._live[id] = _Live(coroutine, id in slotted, id in unasked)
             coroutine.add_done_callback(self._ended)
+
+    def _make_room(self, yielding: list[str], wanted: int) -> None:
+        """A monitor's task goes back to the queue when requested work needs its slot."""
+        for id in sorted(yielding, key=lambda id: not self._live[id].interrupted)[: max(0, wanted)]:
+            task = self._store.tasks.get(id)
+            if task.is_on_trial and task.state.under_way and not self._live[id].interrupted:
+                self.interrupt(id)
+                if task.state is State.WORKING:
+                    self._store.tasks.update(id, state=State.QUEUED)
 
     async def _run(self, id: str, has_slot: bool) -> None:
         try:

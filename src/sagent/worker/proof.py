@@ -10,8 +10,9 @@ from sagent.text import listed
 from sagent.worker import outputs
 from sagent.worker.checks import checks_pass
 from sagent.worker.commits import commit_tree
-from sagent.worker.endings import fail, finish, send_back
+from sagent.worker.endings import fail, finish, finish_quietly, send_back
 from sagent.worker.preparing import prepare, set_up
+from sagent.worker.reproduction import lack_of_proof
 from sagent.worker.run import Run
 from sagent.workspace.hooks import find_pre_commit
 from sagent.workspace.keeper import KeeperError
@@ -35,6 +36,8 @@ async def prove(run: Run) -> None:
         return
     if task.report.outcome == "blocked":
         await fail(run, "The Worker is blocked.")
+    elif task.report.outcome == "nothing" and task.silent:
+        finish_quietly(run, "Its Worker found nothing to tell.")
     elif task.read_only or not task.repo:
         finish(run, State.DONE)
     else:
@@ -48,16 +51,28 @@ async def _prove_changes(run: Run) -> None:
     commit = run.task.commit
     if commit is None:
         finish(run, State.DONE)
-    elif await _hook_accepts(run, commit) and await checks_pass(run, run.task.commit or run.base):
+    elif (
+        await _hook_accepts(run, commit)
+        and await _stands_trial(run)
+        and await checks_pass(run, run.task.commit or run.base)
+    ):
         await _offer_check(run)
         finish(run, State.READY if run.task.commit else State.DONE)
+
+
+async def _stands_trial(run: Run) -> bool:
+    task = run.task
+    if task.is_on_trial and (lack := await lack_of_proof(run, task.commit) if task.commit else "It changes nothing."):
+        finish_quietly(run, lack)
+        return False
+    return True
 
 
 async def _offer_check(run: Run) -> None:
     """Once for a repository that has none; a setting for all of it would override its folders' own."""
     task = run.task
     is_only_check = [check.chosen_by for check in task.checks] == ["worker"]
-    if task.repo and task.commit and is_only_check:
+    if task.repo and task.commit and is_only_check and not task.monitor:
         added = [change.path for change in await run.repo.changes(run.base, task.commit) if change.how == "added"]
         if any(path in task.workers_check.split() for path in added) or str(run.workspace.path) in task.workers_check:
             return  # it is about this task alone

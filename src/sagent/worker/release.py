@@ -61,11 +61,15 @@ async def release(run: Run) -> None:
         return None
     task = run.update(worktree=None)  # first, so that a half-removed worktree is never taken for work
     await run.workspace.remove()
-    if task.branch and task.state is State.DROPPED and task.commit:
+    if task.branch and task.commit and task.silent:  # no branch appears in the person's list for work they never saw
+        await run.repo.git("update-ref", ref := f"refs/sagent/dropped/{run.id}-{task.commit[:8]}", task.commit)
+        run.note(f"Its work is kept: `git switch -c NAME {ref}` restores it.")
+        await run.workspace.worktree.delete_branch(task.branch, [task.commit])
+    elif task.branch and task.state is State.DROPPED and task.commit:
         run.note(f"Its work is kept on a branch: `git switch {task.branch}` restores it.")
     elif task.branch:
         await run.workspace.worktree.delete_branch(task.branch, [task.commit, task.base_commit, *task.made])
-    run.update(phase=None, branch=task.branch if task.commit else None)
+    run.update(phase=None, branch=task.branch if task.commit and not task.silent else None)
     return None
 
 

@@ -19,6 +19,12 @@ def describe_result(task: Task, repo_name: str | None) -> str:
     elif task.state is State.DONE and task.repo and not task.read_only:
         lines.append("No changes.")
     lines += [f"File: {file}" for file in task.files]
+    if task.monitor or task.schedule:
+        lines.append(
+            f"From the schedule {task.schedule}."
+            if task.schedule
+            else f"From {task.request}, by the monitor {task.monitor}."
+        )
     if task.dirty:
         lines.append("It started from the last commit, without your uncommitted edits.")
     if task.unconfined:
@@ -37,13 +43,15 @@ def _evidence(task: Task) -> list[str]:
     landing = "; lands as uncommitted edits" if task.uncommitted else ""
     size = f"{counted(changes.files, 'file')}, +{changes.added} -{changes.removed}"
     lines = [f"{size}, commit {(task.commit or '')[:8]}{landing}"]
+    if repro := task.reproduced:
+        lines.append(f"Reproduced: `{repro.command}` failed before the fix (exit {repro.exit_code}), and passed after")
     for check in task.checks:
         earlier = "" if check.commit == task.commit else f", on the earlier commit {check.commit[:8]}"
         lines.append(_verdict(check, f"{_CHOSEN_BY[check.chosen_by]}{earlier}"))
     if task.base_check:
         lines.append(_verdict(task.base_check, "on the base commit too"))
     if not task.checks:
-        lines.append("This work is unchecked: no check was run.")
+        lines.append("This work is unchecked" + (" but for that." if task.reproduced else ": no check was run."))
     if changes.tests:
         lines.append(f"Tests or their configuration changed: {listed(list(changes.tests))}")
     return lines

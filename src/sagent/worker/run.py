@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sagent.errors import SagentError
 from sagent.records import Command, Task
@@ -31,10 +31,7 @@ class Run:
     def __init__(self, services: Services, id: str) -> None:
         self.services, self.store, self.id = services, services.store, id
         task = self.task
-        settings = services.settings.for_repo(task.repo)
-        self.settings = replace(
-            settings, env={name: services.access.mask(value) for name, value in settings.env.items()}
-        )
+        self.settings = services.settings_for(task)
         self.gate = TaskGate(self.store, task)
         self.workspace = Workspace(Layout(services.home, task, self.settings), task, self.gate, services.settings.env)
 

@@ -5,8 +5,9 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
+from sagent.config.schema import RepoSettings
 from sagent.errors import SagentError
 from sagent.llm.access import Access, Endpoint, Role
 from sagent.llm.failures import Outage, OverBudget
@@ -22,6 +23,7 @@ from sagent.workspace.repository import check_git_version
 
 _LEAST_FREE_BYTES = 200 << 20
 _MOST_QUESTIONS = 16
+_MANNERS_SECONDS = 0.05
 
 
 class Services:
@@ -32,6 +34,8 @@ class Services:
         # Making worktrees is all processor and disk, so more at once would only starve the chat.
         self.starting = asyncio.Semaphore(max(2, os.cpu_count() or 2))
         self.questions = asyncio.Semaphore(_MOST_QUESTIONS)  # read-only tasks skip the queue, but not without end
+        self.is_talking = False
+        self.variables: dict[str, dict[str, str]] = {}  # by schedule: what they were in the shell that added it
         self.doing: dict[str, str] = {}
         self.watchers: set[Callable[[Json], None]] = set()
         self._proven: set[str] = set()
@@ -39,6 +43,17 @@ class Services:
     def model(self, role: Role, billed_as: str = "", task: Task | None = None) -> Model:
         meter = _Meter(self, billed_as or role, task.id if task else None)
         return Model(self.access, role, meter, task.model if task else "")
+
+    def settings_for(self, task: Task) -> RepoSettings:
+        """A monitor's task gets none of the person's files or variables, and always the sandbox."""
+        settings = self.settings.for_repo(task.repo)
+        if task.monitor:
+            return replace(settings, copy=[], env={}, sandbox="on")
+        return replace(settings, env={name: self.access.mask(value) for name, value in settings.env.items()})
+
+    async def give_way(self) -> None:
+        """Between batches of work that nobody is waiting for."""
+        await asyncio.sleep(_MANNERS_SECONDS if self.is_talking else 0.0005)
 
     def park(self, outage: Outage, task: str | None = None) -> None:
         self.budget.park(outage, task) if isinstance(outage, OverBudget) else self.outages.park(outage, task)
@@ -73,7 +88,7 @@ class _Meter:
 
     def before_call(self, is_priced: bool) -> None:
         if self.role != "doctor":  # the person's own command, and the way to find out what is wrong
-            self.services.budget.admit(self.task, is_priced)
+            self.services.budget.admit(self.role, self.task, is_priced)
 
     def charge(self, endpoint: Endpoint, tally: Tally) -> None:
         self.services.budget.charge(self.role, self.task, endpoint.url, endpoint.model, tally)

@@ -31,7 +31,8 @@ class WorkerTools:
 
     def all(self) -> list[Tool]:
         writing = [] if self._run.task.read_only else [Tool(self.write), Tool(self.edit)]
-        ending = [Tool(self.ask, acts=False), Tool(self.report, acts=False)]
+        asking = [] if self._run.task.monitor else [Tool(self.ask, acts=False)]
+        ending = [*asking, Tool(self.report, acts=False)]
         behind = RecallTools(self._run.store, lambda: sight_of(self._run.store, self._run.task))
         looking = [Tool(method, acts=False, looks=True) for method in (behind.recall, behind.search)]
         return [Tool(self.bash), Tool(self.job), Tool(self.read), *writing, *looking, *ending]
@@ -112,13 +113,13 @@ class WorkerTools:
         person and not committed."""
         learned = "\n".join(findings) if isinstance(findings, list) else findings
         learned = self._sayable(learned, "findings") if learned and learned.strip() else None
-        report = Report(outcome, self._sayable(summary, "summary"), repro, learned, tuple(files or ()))
+        report = Report(
+            outcome, self._sayable(summary, "summary"), _honest(repro or "") or None, learned, tuple(files or ())
+        )
 
         def apply(_: str) -> str:
             run = self._run
-            named = (check or "").strip() or run.task.workers_check
-            if " | " in named and "pipefail" not in named:  # or `pytest | tail` would always pass
-                named = f"set -o pipefail; {named}"
+            named = _honest(check or "") or run.task.workers_check
             for failed in (c.command for c in run.task.checks if c.chosen_by == "worker" and c.exit_code):
                 if failed != named:
                     run.note(f"The Worker changed its own check after `{failed}` had failed.")
@@ -148,6 +149,11 @@ class WorkerTools:
             yield
         except RunnerError as error:
             raise SagentError(self._run.explained(f"{what}: {error.cause}.")) from None
+
+
+def _honest(command: str) -> str:
+    """`pytest | tail` would always pass."""
+    return "set -o pipefail; " * (" | " in command and "pipefail" not in command) + command.strip()
 
 
 def _refuse_mask(text: str) -> None:

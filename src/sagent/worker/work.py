@@ -41,7 +41,7 @@ async def work(run: Run) -> None:
     worker = Worker(run)
     if history.entries:
         worker.news.append("(Any background jobs have ended.)")
-    model = run.services.model("worker", task=run.task)
+    model = run.services.model("worker", "monitor" if run.task.is_on_trial else "worker", run.task)
     agent = Agent(
         worker, model, PROMPT, WorkerTools(run, worker.jobs, worker.patience).all(), history, run.services.access.mask
     )

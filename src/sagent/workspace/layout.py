@@ -33,11 +33,13 @@ class Layout:
         # Once a sandbox has been able to write a folder, the daemon only ever removes it.
         self.home, self.temporary = self.own / "home", self.own / "tmp"
         self.workers_git, self.keepers_git = self.own / "git", self.own / "keeper"
-        self.cache = home.data / "cache" / (fingerprint(main_checkout(self.checkout)) if self.checkout else "scratch")
+        self.repository = fingerprint(main_checkout(self.checkout)) if self.checkout else "scratch"
+        # What a stranger's words set going must not leave anything for other tasks to install.
+        self.cache = self.own / "cache" if task.monitor else home.data / "cache" / self.repository
         self.kept_files = home.data / "files" / name
 
     def make(self) -> None:
-        for folder in (self._sagent.work, self.cache.parent):
+        for folder in (self._sagent.work, self._sagent.data / "cache"):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for folder in (self.worktree, self.given, self.home, self.temporary, self.cache):
             folder.mkdir(parents=True, exist_ok=True)

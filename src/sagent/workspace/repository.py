@@ -33,6 +33,7 @@ class FileChange:
     how: str
     added: int
     removed: int
+    is_binary: bool = False
 
 
 class Repository:
@@ -109,7 +110,9 @@ class Repository:
             FileChange(
                 path.decode(errors="replace"),
                 {b"A": "added", b"D": "deleted"}.get(status[-1:], "edited"),
-                *(int(lines) if lines.isdigit() else 0 for lines in (added, removed)),
+                int(added) if added.isdigit() else 0,
+                int(removed) if removed.isdigit() else 0,
+                not added.isdigit(),
             )
             for status, (added, removed, path) in zip(statuses, counts, strict=True)
         ]
@@ -117,6 +120,17 @@ class Repository:
     async def diff(self, base: str, commit: str, binary: bool = True) -> bytes:
         flags = ["-p", "-M", *["--binary"] * binary]
         return await self.git.output("-c", "core.quotePath=false", "diff-tree", *flags, base, commit)
+
+    async def overlay(self, base: str, commit: str, paths: Sequence[str]) -> str:
+        """The tree of `base`, with these files as `commit` has them."""
+        with tempfile.TemporaryDirectory() as folder:
+            git = self.git.given(GIT_INDEX_FILE=folder + "/index")
+            await git("read-tree", base)
+            if paths:
+                await git(
+                    "update-index", "-z", "--index-info", stdin=await git.output("ls-tree", "-z", commit, "--", *paths)
+                )
+            return await git("write-tree")
 
     async def conflict_markers(self, base: str, tree: str) -> list[str]:
         report = (await self.git.attempt("diff-tree", "-r", "--check", base, tree)).text

@@ -21,7 +21,7 @@ from sagent.workspace.repository import Repository
 
 _LARGEST_MASKED = 1 << 20
 # Git's list of worktrees is not safe to change from two processes at once.
-_registry_locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+_registry_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Worktree:
         self.layout, self.repo = layout, repo
         self._file = layout.own / "facts.json"
         self.facts = Facts(**json.loads(self._file.read_bytes())) if self._file.exists() else Facts()
-        self._registry = _registry_locks.setdefault(layout.cache, asyncio.Lock())
+        self._registry = _registry_locks.setdefault(layout.repository, asyncio.Lock())
 
     @property
     def borrowed(self) -> list[Path]:

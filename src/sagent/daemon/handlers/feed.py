@@ -1,12 +1,15 @@
 """Listing and answering what needs the person."""
 
+import asyncio
+
 from sagent.daemon.handlers import tasks
 from sagent.daemon.views import feed_view
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.protocol import Json
-from sagent.records import FeedItem, Grant, State
+from sagent.records import FeedItem, Grant, Proposal, State
+from sagent.router import proposals
 from sagent.worker.answers import decide_host, dismiss, open_item
 
 
@@ -20,6 +23,11 @@ async def approve(call: Call, id: str, always: bool = False) -> Json:
     item = open_item(call.store, id)
     if item.host:
         decide_host(call.store, Grant(None if always else repo_scope(item.repo), item.host))
+    elif item.proposal:
+        async with call.services.locks[f"proposal {item.id}"]:
+            open_item(call.store, id)  # a second yes must not run it again
+            said = await asyncio.shield(_carry_out(call, item.id, item.proposal))
+        return _closed(call, item) | {"said": said}
     elif item.cap:
         call.services.budget.raise_cap(item)
     elif item.kind == "question":
@@ -36,6 +44,8 @@ async def deny(call: Call, id: str) -> Json:
     item = open_item(call.store, id)
     if item.host:
         decide_host(call.store, Grant(repo_scope(item.repo), item.host, allowed=False))
+    elif item.proposal:
+        call.store.feed.close(item.id, "refused")
     elif item.cap:
         with call.store.transaction():
             for task in call.store.feed.close(item.id, "refused"):
@@ -55,6 +65,13 @@ async def answer(call: Call, id: str, text: str) -> Json:
         raise SagentError(f"{item.id} takes no text.", f"Use `sagent feed approve {item.id}` or `deny`.")
     await tasks.tell(call, item.task, text)
     return _closed(call, item)
+
+
+async def _carry_out(call: Call, id: str, proposal: Proposal) -> str:
+    """As if they had typed it, in the shell that they said yes from."""
+    said = await proposals.run(proposal.words, proposal.folder, call.env)
+    call.store.feed.close(id, "approved")
+    return said
 
 
 def _offers_changes(call: Call, item: FeedItem) -> bool:

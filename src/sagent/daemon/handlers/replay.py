@@ -27,14 +27,14 @@ async def steps(call: Call, id: str) -> Json:
             add("agent", entry["at"], f"calls {made['name']}", made["arguments"])
     if task.request:
         request = store.messages.get(task.request)
-        add("people", request.at, "you", request.text)
+        add("people", request.at, request.outside.source if request.outside else "you", request.text)
         if request.reply:
             reply = store.messages.get(request.reply)
             add("people", reply.at, "sagent", reply.text)
     for letter in store.letters.standing(task.id)[1:]:
         add("people", letter.at, f"you, to {task.id}", letter.text)
     for event in store.events.about(task.id):
-        if event.change == "created":
+        if event.change in ("created", "begun"):
             add("people", event.at, f"{task.id} started", task.title)
         elif event.change in (State.MERGED, State.STOPPED, State.DROPPED):
             add("people", event.at, f"{task.id} {event.change}")

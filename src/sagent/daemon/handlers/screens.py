@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import asdict
 
 from sagent.daemon.views import event_view, feed_view, task_view
+from sagent.daemon.watcher_views import monitor_view, schedule_view
 from sagent.daemon.wiring import Call
 from sagent.protocol import Json
 from sagent.records import Event, State, today
@@ -29,6 +30,14 @@ async def opening(call: Call) -> Json:
         "today": asdict(store.usage.of_day(today())),
         "repo": store.repos.name_of(repo) if (repo := call.origin().repo) else None,
     }
+
+
+async def watchers(call: Call) -> list[Json]:
+    store = call.store
+    return [
+        *(monitor_view(store, m) for m in store.monitors.all(_PAGE)),
+        *(schedule_view(store, s) for s in store.schedules.all(_PAGE)),
+    ]
 
 
 async def conversation(call: Call, before: int) -> list[Json]:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.llm import discovery
-from sagent.llm.access import Sourced, check_address
+from sagent.llm.access import ROLES, Sourced, check_address
 from sagent.llm.providers import PRESETS, provider_at
 from sagent.protocol import Json
 
@@ -23,6 +23,13 @@ async def describe(call: Call, provider: str) -> Json:
         raise SagentError(f"There is no provider {provider}.", f"Give an address, or one of {', '.join(PRESETS)}.")
     chosen, access = PRESETS.get(provider.lower()) or provider_at(provider), call.daemon.access
     return asdict(await discovery.offer(access, chosen, access.held_key(chosen.base_url)))
+
+
+async def unstored(call: Call) -> list[str]:
+    """The variables that hold a key which a daemon with no shell behind it would lack."""
+    access = call.daemon.access
+    keys = {url: access.held_key(url) for role in ROLES if (url := access.address(role).value)}
+    return [key.source for url, key in keys.items() if key.source.startswith("$") and not call.daemon.vault.place(url)]
 
 
 async def keep_key(call: Call, base_url: str, value: str | None = None) -> Json:

@@ -1,0 +1,43 @@
+"""The briefing: what finished, what waits and what it cost. No model writes it."""
+
+import json
+
+from sagent.records import FeedItem
+from sagent.store import Store
+from sagent.text import counted, in_dollars, one_line
+from sagent.watchers import Schedule
+
+_MOST_LINES = 15
+
+
+def reach(store: Store) -> str:
+    """Where the events and the bill stand now."""
+    total = store.usage.in_all()
+    return json.dumps([store.events.cursor(), total.usd, total.unpriced])
+
+
+def digest(store: Store, schedule: Schedule) -> str:
+    """Since the last one. Empty when there is nothing to say."""
+    (cursor, usd_before, tokens_before), (_, usd, tokens) = json.loads(schedule.last_news), json.loads(reach(store))
+    finished = [task for task in map(store.tasks.get, store.events.tasks_ended_after(cursor)) if not task.silent]
+    waiting = [item for item in store.feed.all_open() if not _is_digest(store, item)]
+    costs = [in_dollars(usd - usd_before)] * (usd > usd_before) + [f"{tokens - tokens_before:,} tokens"] * (
+        tokens > tokens_before
+    )
+    if not (finished or waiting or costs):
+        return ""
+    lines = [f"{schedule.name}: {counted(len(finished), 'task')} finished, {len(waiting)} waiting for you."]
+    lines += _section("Finished", [f"{task.id} {task.state}: {task.title}" for task in finished])
+    lines += _section(
+        "Waiting", [f"{item.id} {item.kind}: {one_line(item.text.partition(chr(10))[0], 80)}" for item in waiting]
+    )
+    return "\n".join([*lines, f"Cost: {' and '.join(costs) or 'nothing'}"])
+
+
+def _is_digest(store: Store, item: FeedItem) -> bool:
+    return bool(item.schedule and (schedule := store.schedules.find(item.schedule)) and schedule.digest)
+
+
+def _section(heading: str, lines: list[str]) -> list[str]:
+    rest = [f"and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
+    return [f"{heading}:", *(f"  {line}" for line in (*lines[:_MOST_LINES], *rest))] if lines else []

@@ -1,0 +1,105 @@
+"""Watched paths. An event only says when to look: what changed is found by comparing with the last run's files."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from sagent.errors import SagentError
+from sagent.paths import checkout_around
+from sagent.store.watching import Files
+from sagent.watchers import Schedule
+from sagent.workspace.git import Git
+from sagent.workspace.repository import LITTER
+
+log = logging.getLogger(__name__)
+
+MOST_WATCHES, _MOST_FILES = 30, 100_000
+_QUIET_MS, _LONGEST_BURST_MS, _LOOK_ROUND_MS = 400, 10_000, 3000
+_SKIPPED = {".git", *(name.strip("/") for name in LITTER)}
+_EDITORS_LITTER = ("~", ".swp", ".swx", ".swo")
+
+
+async def files_under(schedule: Schedule) -> Files:
+    """With each one's time and size. A path that is itself ignored, a log say, is wanted whole."""
+    top = Path(schedule.timing.value)
+    names: Iterable[str] = _walk(top) if top.is_dir() else [""]
+    if top.is_dir() and (checkout := checkout_around(top)):
+        git, inside = Git(checkout, schedule.origin.shell).given(GIT_LITERAL_PATHSPECS="0"), top.relative_to(checkout)
+        if top == checkout or not await git.succeeds("check-ignore", "-q", f"./{inside}"):
+            listed = await git(
+                "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", f":(literal){inside}"
+            )
+            names = (name.removeprefix(f"{inside}/") for name in listed.split("\0")[:-1])
+    return await asyncio.to_thread(_stamped, top, names)
+
+
+def changes_between(before: Files, after: Files, top: str) -> dict[str, str]:
+    """How each file changed, by its whole path."""
+    return {
+        os.path.join(top, name).rstrip("/"): "deleted"
+        if name not in after
+        else "changed"
+        if name in before
+        else "added"
+        for name in sorted(before.keys() | after.keys())
+        if before.get(name) != after.get(name)
+    }
+
+
+async def watch(path: Path, stirred: Callable[[], None]) -> None:
+    """Editors replace a file rather than write it, so its folder is watched. A folder may be replaced too."""
+    from watchfiles import awatch
+
+    logging.getLogger("watchfiles").setLevel(logging.WARNING)
+    while True:
+        folder, is_whole = (path, True) if path.is_dir() else (path.parent, False)
+        identity, is_new = _identity(folder), True
+
+        def matters(_: object, changed: str, is_whole: bool = is_whole) -> bool:
+            return not _is_litter(os.path.relpath(changed, path)) if is_whole else changed == str(path)
+
+        try:
+            async for events in awatch(
+                folder, watch_filter=matters, recursive=is_whole, step=_QUIET_MS, debounce=_LONGEST_BURST_MS,
+                rust_timeout=_LOOK_ROUND_MS, yield_on_timeout=True, ignore_permission_denied=True,
+            ):  # fmt: skip
+                if events or is_new:  # a change may have come just before the watch began
+                    stirred()
+                is_new = False
+                if (_identity(folder), path.is_dir()) != (identity, is_whole):
+                    break
+        except (OSError, RuntimeError) as error:  # it is missing, or the system has no watches left
+            log.debug("%s is looked at in turns: %s", path, error)
+            stirred()
+            await asyncio.sleep(_LOOK_ROUND_MS / 1000 * (10 if identity else 1))
+
+
+def _identity(folder: Path) -> tuple[int, int] | None:
+    """A folder made anew often has the old one's number, so its time counts too."""
+    with suppress(OSError):
+        return (found := folder.stat()).st_ino, found.st_ctime_ns
+    return None
+
+
+def _is_litter(name: str) -> bool:
+    return name.endswith(_EDITORS_LITTER) or not _SKIPPED.isdisjoint(name.split("/"))
+
+
+def _walk(top: Path) -> Iterator[str]:
+    for folder, folders, files in os.walk(top):
+        folders[:] = [name for name in folders if name not in _SKIPPED]
+        yield from (os.path.relpath(os.path.join(folder, name), top) for name in files)
+
+
+def _stamped(top: Path, names: Iterable[str]) -> Files:
+    files: Files = {}
+    for name in (name for name in names if not _is_litter(name)):
+        with suppress(OSError):
+            found = os.stat(f"{top}/{name}" if name else top)
+            files[name] = [found.st_mtime_ns, found.st_size]
+        if len(files) > _MOST_FILES:
+            raise SagentError(f"{top} holds over {_MOST_FILES:,} files.", "Watch a smaller folder.")
+    return files
