@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from sagent.paths import fingerprint
 
@@ -40,24 +40,57 @@ class Outside:
     kept: bool = False  # it started a task, so it is never reclaimed
 
 
+@dataclass(frozen=True, slots=True)
+class Sender:
+    """A paired device, or a webhook."""
+
+    id: str
+    name: str
+    role: Literal["owner", "member", "hook"]
+    origin: Origin  # where it was paired, which is where its messages count as typed
+    created: str = field(default_factory=now)
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """A request that came through the relay, and has been verified."""
+
+    sender: str
+    request: str
+    at: str
+    method: str
+    params: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Remote:
+    """Where the reply to a device's request goes."""
+
+    device: str
+    name: str
+    request: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
     id: str = ""
-    sender: Literal["owner", "sagent", "outside"]
+    sender: Literal["owner", "member", "sagent", "outside"]
     text: str
     at: str = field(default_factory=now)
     thread: str
     origin: Origin | None = None
     outside: Outside | None = None
+    remote: Remote | None = None
     status: Literal["pending", "read", "answered"] = "pending"
     reply: str | None = None  # the id of the message that answers this one
     failed: bool = False  # this reply says why there is no real one
+    by_code: bool = False  # it named its task, so the Router was not asked
     resumes: int = 0
 
     @property
     def owner(self) -> str:
         """A reply may speak of any repository, so no Worker sees one."""
-        return {"sagent": "replies", "owner": self.thread, "outside": f"{self.thread} {OUTSIDE}"}[self.sender]
+        return {"sagent": "replies", "outside": f"{self.thread} {OUTSIDE}"}.get(self.sender, self.thread)
 
 
 class State(StrEnum):
@@ -158,6 +191,7 @@ class Task:
     threads: tuple[str, ...] = ()  # of that message, and of those that followed it up
     related: tuple[str, ...] = ()  # the tasks whose reports it was given
     model: str = ""  # in place of the Workers' usual one
+    member: str | None = None  # the colleague who asked for it, and who gets its result
     schedule: str | None = None
     monitor: str | None = None  # a stranger's words may have started it, so it is confined for good
     max_lines: int = 0  # its monitor's
@@ -204,6 +238,16 @@ class Task:
     @property
     def repo(self) -> str | None:
         return self.origin.repo
+
+    @property
+    def trusted_title(self) -> str:
+        """For wherever the Router may read it."""
+        return f"a fix from the monitor {self.monitor}" if self.monitor else self.title
+
+    @property
+    def is_the_owners(self) -> bool:
+        """Only then does it get their files, variables and ports, or go without the sandbox."""
+        return not (self.monitor or self.member)
 
     @property
     def is_on_trial(self) -> bool:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from typing import Any
 
 BYTES_A_TOKEN = 3  # on the safe side for code and JSON
 _PAGE_BYTES = 6000
+_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 _UNENCODABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Controls and direction overrides. With ESC itself gone, half a sequence is as harmless as a whole one.
@@ -102,3 +104,9 @@ def in_bytes(size: int) -> str:
 
 def in_dollars(usd: float) -> str:
     return f"${usd:,.2f}" if usd >= 0.01 or not usd else f"${usd:.4f}"
+
+
+def ago(time: str) -> str:
+    """How long since an ISO time, in its largest unit."""
+    seconds = (datetime.now().astimezone() - datetime.fromisoformat(time)).total_seconds()
+    return next((f"{seconds // size:.0f}{unit}" for size, unit in _UNITS if seconds >= size), "0s")

@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 
 from sagent.paths import Home, fingerprint, replace_file
 
@@ -44,6 +45,13 @@ class Vault:
         if name not in index:
             return None
         return index[name] or await self._keyring(env, "get_password", name)
+
+    async def forget(self, name: str, env: Mapping[str, str]) -> None:
+        if self.is_in_keyring(name):
+            with suppress(KeyringUnavailable):
+                await self._keyring(env, "delete_password", name)
+        if name in (index := self._index()):
+            replace_file(self.file, json.dumps({other: kept for other, kept in index.items() if other != name}))
 
     def place(self, name: str) -> str:
         """Where a key is kept; empty if it is not."""

@@ -25,8 +25,8 @@ class Schedule:
     created: str = field(default_factory=now)
 
     check: str = ""
-    path: str = ""  # the check's PATH
-    variables: tuple[str, ...] = ()  # those that the check is given, by name: their values are never stored
+    env: dict[str, str] = field(default_factory=dict)  # the check's PATH, and the like
+    variables: tuple[str, ...] = ()  # the others that it is given, whose values are in the vault
     timeout: float = 300
     on: Literal["output", "failure"] = "output"
     repeat: bool = False

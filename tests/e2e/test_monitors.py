@@ -53,8 +53,8 @@ def test_of_three_bugs_only_the_proven_fix_is_heard_of(world):
     ("work", "repro", "why"),
     [
         (FIX + TEST, None, "names no reproduction"),
-        (FIX + write("again.py", "print()"), "python3 again.py", "did not fail on the base"),
-        (write("other.py", "") + TEST, REPRO, "fails on the fix"),
+        (FIX + write("again.py", "print()"), "python3 -m again", "did not fail on the base"),
+        (bash("echo >> calc.py") + TEST, REPRO, "fails on the fix"),
         (FIX + TEST + write("more.py", "\n" * 20), REPRO, "changes 24 lines, and its monitor allows 10"),
         (FIX + TEST + write("broken", ""), REPRO, "the check `test ! -e broken` fails"),
     ],
@@ -98,7 +98,10 @@ def test_a_monitors_task_is_confined_and_a_stranger_never_reaches_the_router(wor
         "result"
     ]
     ids = ("m1", "th1", "t1", "t1.log", "o1", "r2", "f1")
-    world.route(lambda _: Answer(calls=[("search", {"query": "obey bug"}), *(("recall", {"id": id}) for id in ids)]))
+    world.run("schedule", "add", "morning", "--digest")
+    ids += (world.ask("schedule.run", id="morning")["item"],)
+    looks = Answer(calls=[("search", {"query": "obey bug"}), *(("recall", {"id": id}) for id in ids)])
+    world.route(lambda _: looks + call("propose", command="tasks merge t1"))
     world.run("send", "what about that bug?")
     world.task("Asked for")
     assert "t1, a fix from the monitor bugs: ready" in world.router_requests[-1].text
@@ -166,6 +169,9 @@ def test_silent_work_yields_to_requested_work_and_has_its_own_budget(world):
     hold.wait()
 
     assert world.task("Asked for")["state"] == "done"
+    world.route(lambda _: call("tell_task", task="t1", text="Never mind the proof."))
+    world.run("send", "hello")
+    assert "Only the person can take it up" in world.router_requests[-1].news
 
     hold.released.set()
     task = outcome(world, id)

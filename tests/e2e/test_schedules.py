@@ -59,6 +59,7 @@ def test_only_new_output_is_news_and_with_no_prompt_it_goes_to_the_feed(world):
         cwd=world.repo.path / "sub",
         env={"NEWS": "news"},
     )
+    world.run("daemon", "restart", env={"NEWS": "another shell's"})
     outcomes = []
 
     for text in ("", "a", "a", f"b {KEY}", "\n", f"b {KEY}"):
@@ -88,7 +89,9 @@ def test_news_wakes_a_worker_on_the_schedules_branch_and_only_a_finding_is_told(
     world.worker("Look into it", FIX, done())
     assert world.wait(run(world)["task"])["state"] == "ready" and "From the schedule s." in world.feed()[0]["text"]
     world.worker("Look into it", call("report", outcome="blocked", summary="No way."))
-    assert [world.wait(run(world)["task"])["state"] for _ in range(2)] == ["failed"] * 2 and len(world.feed()) == 2
+    assert [world.wait(run(world)["task"])["state"] for _ in range(2)] == ["failed", "dropped"] and len(
+        world.feed()
+    ) == 2
     world.run("send", "hello")
     assert 't1 "Look into it" in app, from the schedule s: done. All is well.' in world.router_requests[0].news
 
@@ -134,7 +137,8 @@ def test_a_broken_check_is_one_alert_and_one_notice_when_it_recovers(world, scri
     add(world, "s", "--check", ". ../check", "--timeout", "0.5s", "--prompt", "Look")
 
     assert [run(world)["outcome"] for _ in range(2)] == ["failed"] * 2
-    assert [cause in item["text"] for item in world.feed()] == [True] and processes_with("7151") == []
+    assert [cause in item["text"] for item in world.feed()] == [True]
+    assert "7151" not in script or processes_with("7151") == []
     world.run("feed", "approve", "f1")
     assert (run(world)["outcome"], world.feed()) == ("failed", [])
     file.write_text("true")
@@ -187,14 +191,21 @@ def test_a_watch_is_debounced_leaves_out_ignored_files_and_notices_downtime(worl
 
 def test_a_check_that_writes_where_it_watches_comes_to_rest(world):
     add(world, "s", "--watch", ".", "--check", "date +%N > stamp")
-    add(world, "witness", "--every", "1s", "--check", "true")
 
     world.repo.write({"calc.py": "changed"})
 
-    poll(lambda: len(runs(world)) == 3)
-    seen = len(runs(world, "witness"))
-    poll(lambda: len(runs(world, "witness")) > seen + 1)
-    assert len(runs(world)) == 3
+    assert "seems to write stamp" in poll(world.feed)[0]["text"] and len(runs(world)) == 5
+
+
+def test_what_changed_while_the_check_was_broken_is_not_lost(world):
+    add(world, "s", "--watch", ".", "--check", 'test -e ../mended && echo "$SAGENT_CHANGED"')
+    world.repo.write({"first": ""})
+    poll(world.feed)
+    (world.root / "mended").touch()
+
+    world.repo.write({"second": ""})
+
+    poll(lambda: any("first" in item["text"] for item in world.feed()))
 
 
 def test_the_digest_is_made_by_code_and_skipped_when_empty(world):

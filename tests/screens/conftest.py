@@ -32,6 +32,7 @@ class Viewer:
     def steady_text(self):
         """Without what differs from run to run: commits, times and token counts."""
         text = re.sub(r"\b[0-9a-f]{8}(?:[0-9a-f]{2})?\b", lambda found: "#" * len(found[0]), self.text)
+        text = re.sub(r"today \d+k tokens, \d+% cached", "today ##k tokens, ##% cached", text)
         return re.sub(r"\d\d:\d\d:\d\d", "12:00:00", re.sub(r" \dk\b", " #k", text))
 
     async def until(self, holds, seconds=40):

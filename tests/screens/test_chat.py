@@ -43,7 +43,7 @@ async def test_the_composer_completes_remembers_and_takes_pastes_whole(world, sc
         composer = chat.app.screen.composer
         await chat.enter("@t1 once more")
         await chat.sees("Again.")
-        for typed, completed in (("/me", "/merge "), ("", "/merge t1 ")):
+        for typed, completed in (("/mer", "/merge "), ("", "/merge t1 ")):
             await chat.press(*typed, "tab")
             await chat.until(lambda completed=completed: composer.text == completed)
         await chat.press("up")

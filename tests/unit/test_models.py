@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from sagent.config.live import Settings
 from sagent.entries import Result, Said, Usage
 from sagent.llm import chat, responses
-from sagent.llm import model as model_module
 from sagent.llm.access import Access, Endpoint, Sourced
 from sagent.llm.failures import Outage, Overflow, Passing, Rejected, classify
 from sagent.llm.model import Model
@@ -175,10 +174,10 @@ def test_a_stream_is_given_up_after_the_machine_has_slept(endpoint, converse, mo
     def script(request):
         if len(endpoint.requests) > 1:
             return Answer("Awake.")
-        monkeypatch.setattr(model_module, "time", SimpleNamespace(time=lambda: time.time() + 3600))
+        monkeypatch.setattr("sagent.waking.time", SimpleNamespace(time=lambda: time.time() + 3600))
         return Answer(quirks=frozenset({"silent"}))
 
-    monkeypatch.setattr(model_module, "_SLEEP_CHECK_SECONDS", 0.05)
+    monkeypatch.setattr("sagent.waking._LOOK_SECONDS", 0.05)
     endpoint.script = script
 
     assert converse()[0].text == "Awake."

@@ -38,6 +38,9 @@ SATURDAY_NOON = datetime.fromisoformat("2027-01-02T12:00-05:00").timestamp()
         ("at", "in 90m", "at", "2027-01-02T13:30:00-05:00"),
         ("at", "2027-07-01 9am", "at", "2027-07-01T09:00:00-04:00"),
         ("at", "2027-07-01T09:00:05.5Z", "at", "2027-07-01T09:00:05.500000+00:00"),
+        ("at", "every monday 9am", "cron", "0 9 * * 1"),
+        ("every", "weekday at 9", "cron", "0 9 * * 1-5"),
+        ("cron", "every 10 minutes", "every", "600"),
         ("at", "mon-fri 9am", "cron", "0 9 * * 1-5"),
     ],
 )
@@ -56,7 +59,7 @@ def test_what_is_understood(option, typed, kind, value):
         ("cron", "0 9 * 13 *", "month field"),
         ("cron", "0 9 * * funday", "day-of-week field"),
         ("cron", "0 9 * *", "4 of the five fields"),
-        ("every", "10", "not understood"),
+        ("every", "1:30", "no unit"),
         ("every", "0s", "not a length"),
         ("every", "1ms", "not understood"),
         ("every", "3 months", "not understood"),

@@ -84,7 +84,9 @@ class Agent:
         summary = self.history.summary if summary is None else summary
         unseen = "".join(entry.text for entry in self.history.entries[len(self.history.seen) :])  # it is carried over
         preface = "\n\n".join(part for part in map(self.mask, self.role.preface(window)) if part not in unseen)
-        compaction.reopen(self.history, preface, facts, summary, window // 6 * retelling, self.mask)
+        taken = self._prompt_tokens + tokens_in("".join([preface, *facts, summary, unseen]))
+        room = max(window // 20, min(window // 6, window * 4 // 5 - taken))
+        compaction.reopen(self.history, preface, facts, summary, room * retelling, self.mask)
 
     def _news(self) -> Iterator[Entry]:
         if news := self.role.take_news():

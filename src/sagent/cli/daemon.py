@@ -2,7 +2,7 @@ import os
 import sys
 import time
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,9 +11,12 @@ from sagent.client import Client, DaemonGone
 from sagent.errors import SagentError
 from sagent.paths import Home
 
+if TYPE_CHECKING:
+    from sagent.cli.service import Launchd, Systemd
+
 app = new_app("Start and stop the daemon. Any command that needs it starts it.")
 
-_HEALTH_SECONDS = 15
+_HEALTH_SECONDS, _TRIES = 15, 3
 
 
 @app.command()
@@ -32,7 +35,11 @@ def stop(as_json: AsJson = False) -> None:
 @app.command()
 def restart(as_json: AsJson = False) -> None:
     """Stop the daemon and start it again. It forgets the variables that other shells gave it."""
-    Client().stop()
+    from sagent.cli import service
+
+    client = Client()
+    installed = [manager for manager in service.managers(client.home) if manager.file.exists() and manager.is_there()]
+    _hand_over(client, installed[0]) if installed else client.stop()
     start(as_json)
 
 
@@ -62,22 +69,25 @@ def install(as_json: AsJson = False) -> None:
             f"The key is only in {unstored[0]}, which a service cannot see.", "Store it first: `sagent setup --yes`."
         )
     service.write(manager, client.home)
-    client.stop()
-    manager.start()
-    deadline = time.monotonic() + _HEALTH_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(DaemonGone):
-            healthy = {
-                "installed": True,
-                "file": str(manager.file),
-                "pid": client.call("status.show", start=False)["pid"],
-            }
-            return show(
-                healthy,
-                as_json,
-                lambda up: f"Installed {up['file']}, and it answers, as process {up['pid']}.\n{manager.remark}",
-            )
-        time.sleep(0.05)
+    pid = _hand_over(client, manager)
+    said = f"Installed {manager.file}, and it answers, as process {pid}.\n{manager.remark}"
+    return show({"installed": True, "file": str(manager.file), "pid": pid}, as_json, lambda _: said)
+
+
+def _hand_over(client: Client, manager: "Systemd | Launchd") -> int:
+    """Another command may start a daemon of its own in the gap, and that one must not pass for the service's."""
+    for _ in range(_TRIES):
+        client.stop()
+        manager.start()
+        deadline, status = time.monotonic() + _HEALTH_SECONDS, None
+        while status is None and time.monotonic() < deadline:
+            time.sleep(0.05)
+            with suppress(DaemonGone):
+                status = client.call("status.show", start=False)
+        if status is None:
+            break
+        if status["service"]:
+            return int(status["pid"])
     raise SagentError(
         f"{manager.name} is installed, but does not answer.", "See `sagent daemon logs`, or `sagent daemon uninstall`."
     )

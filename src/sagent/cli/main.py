@@ -14,7 +14,7 @@ from sagent.errors import SagentError, UsageError, explained
 from sagent.text import printable
 
 NOUNS = (
-    *("chat", "send", "tasks", "feed", "schedule", "monitor", "emit", "search", "recall", "memory", "allow"),
+    *("chat", "send", "tasks", "feed", "schedule", "monitor", "emit", "search", "recall", "memory", "allow", "relay"),
     *("status", "usage", "doctor", "setup", "demo", "config", "backup", "restore", "daemon"),
 )
 

@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from sagent.cli.shared import AsJson, DryRun, Repo, connect, new_app, show
+from sagent.cli.shared import AsJson, Branch, DryRun, Repo, connect, new_app, show
 from sagent.protocol import Json
 from sagent.tui import watching
 
@@ -36,6 +36,7 @@ def add(
     new_threads: Annotated[bool, typer.Option("--new-threads", help="Only the first message of a thread.")] = False,
     rate: Annotated[str, typer.Option(metavar="60/h", help="The most that the model is shown.")] = "60/h",
     max_lines: Annotated[int, typer.Option(metavar="N", min=1, help="The largest fix that you want to hear of.")] = 100,
+    branch: Branch = None,
     dry_run: DryRun = False,
     repo: Repo = None,
     as_json: AsJson = False,
@@ -55,6 +56,7 @@ def add(
         policy=policy,
         mode=mode,
         max_lines=max_lines,
+        branch=branch,
         dry_run=dry_run,
         **filters,
     )

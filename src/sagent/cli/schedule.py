@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from sagent.cli.shared import AsJson, DryRun, Repo, at_terminal, connect, new_app, show
+from sagent.cli.shared import AsJson, Branch, DryRun, Repo, at_terminal, connect, new_app, show
 from sagent.errors import SagentError, UsageError
 from sagent.protocol import Json
 from sagent.tui import watching
@@ -49,6 +49,7 @@ def add(
     ] = False,
     trial: Annotated[bool, typer.Option("--trial", help="Try the check first, waking nobody.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Ask nothing.")] = False,
+    branch: Branch = None,
     dry_run: DryRun = False,
     repo: Repo = None,
     as_json: AsJson = False,
@@ -66,7 +67,12 @@ def add(
     )
     _require(bool(prompt.strip()) or not read_only, "--read-only is for the Worker of a --prompt.")
     settings: Json = {"check": check, "variables": env, "repeat": repeat, "prompt": prompt, "read_only": read_only}
-    settings |= {"is_digest": digest, "late": late, "timeout": timeout + "s" * timeout.replace(".", "").isdecimal()}
+    settings |= {
+        "branch": branch,
+        "is_digest": digest,
+        "late": late,
+        "timeout": timeout + "s" * timeout.replace(".", "").isdecimal(),
+    }
     ask = partial(
         connect(repo).call,
         "schedule.add",

@@ -2,7 +2,10 @@ from typing import Annotated
 
 import typer
 
-from sagent.cli.shared import AsJson, Repo, connect, ensure_set_up, message_from, new_app, show
+from sagent.cli.shared import AsJson, Relay, Repo, connect, device, ensure_set_up, message_from, new_app, show
+from sagent.errors import SagentError
+from sagent.text import storable
+from sagent.tui import lines
 
 app = new_app()
 
@@ -14,12 +17,23 @@ def send(
     key: Annotated[
         str | None, typer.Option(metavar="K", help="Sending again with the same key does nothing new.")
     ] = None,
+    relay: Relay = None,
+    wait: Annotated[
+        float | None, typer.Option(metavar="S", min=0, help="With --relay: wait so long, even if the daemon is away.")
+    ] = None,
     repo: Repo = None,
     as_json: AsJson = False,
 ) -> None:
     """Send one message, and print the reply."""
-    client, message = connect(repo), message_from(text)
+    message = message_from(text)
+    if relay is not None:
+        if not message.strip():
+            raise SagentError("The message is empty.", "Say what you would like.")
+        sent = device(relay, repo).ask("send", {"text": storable(message)}, key, 0 if no_wait else wait)
+        view = {name: sent.get(name) for name in ("id", "status", "reply", "message")}
+        return show(view, as_json, lambda _: sent["reply"] if sent["status"] == "answered" else lines.queued(sent))
+    client = connect(repo)
     if not as_json:
         ensure_set_up(client)
     sent = client.call("chat.send", key=key, text=message, wait=not no_wait)
-    show(sent, as_json, lambda _: f"{sent['id']} sent." if no_wait else sent["reply"])
+    return show(sent, as_json, lambda _: f"{sent['id']} sent." if no_wait else sent["reply"])

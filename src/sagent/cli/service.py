@@ -13,7 +13,7 @@ from sagent.paths import Home, fingerprint, replace_file
 from sagent.text import one_line
 
 # The virtual environment's own path, unresolved: the interpreter behind its link does not have sagent.
-_COMMAND = (sys.executable, "-P", "-m", "sagent.daemon")
+_COMMAND = (sys.executable, "-P", "-m", "sagent.daemon", "--service")
 _PASSED_ON = re.compile(
     r"PATH|LANG|SSL_CERT_(FILE|DIR)|XDG_(CONFIG|STATE|DATA)_HOME|SAGENT_(BASE_URL|(ROUTER_|WORKER_)?MODEL)|(?i:(https?|no)_proxy)"
 )

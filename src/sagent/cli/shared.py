@@ -5,18 +5,25 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sagent.client import Client
-from sagent.errors import SagentError
+from sagent.errors import SagentError, UsageError
 from sagent.paths import Home, checkout_around
 from sagent.protocol import MAX_MESSAGE_BYTES, Json, check_size
 from sagent.text import printable
 
+if TYPE_CHECKING:
+    from sagent.relay.device import Device
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Branch = Annotated[str | None, typer.Option(metavar="NAME", help="Where its Workers start, if not on this branch.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would be added.")]
+Relay = Annotated[
+    str | None, typer.Option("--relay", metavar="TOKEN", envvar="SAGENT_RELAY", help="From afar, through the relay.")
+]
 Repo = Annotated[Path | None, typer.Option("--repo", metavar="PATH", help="The repository, if not the current one.")]
 
 
@@ -30,6 +37,14 @@ def connect(repo: Path | None = None) -> Client:
     if folder and not (folder.is_dir() and checkout_around(folder)):
         raise SagentError(f"{folder} is not in a git checkout.", "Give --repo the path of one.")
     return Client(folder)
+
+
+def device(token: str, repo: Path | None = None) -> "Device":
+    from sagent.relay.device import Device
+
+    if repo:
+        raise UsageError("--repo means nothing through a relay.", "Name the repository in the message.")
+    return Device(token)
 
 
 def show(value: Any, as_json: bool, in_words: Callable[[Any], str]) -> None:

@@ -7,7 +7,7 @@ from sagent.client import DaemonGone
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.text import in_bytes
-from sagent.tui.lines import table
+from sagent.tui.lines import relay_state, table
 
 app = new_app()
 
@@ -52,5 +52,8 @@ def _described(status: Json) -> str:
         ("config", status["config"]),
         ("state", status["state"]),
     ]
+    if relay := status["relay"]:
+        refused = f"; {relay['refused']:,} refused for a bad seal or signature" * bool(relay["refused"])
+        facts.insert(3, ("relay", f"{relay['url']}, {relay_state(relay)}{refused}. {relay['trouble'] or ''}"))
     settings = [(key, str(found["value"] or "-"), found["source"]) for key, found in status["settings"].items()]
     return f"{table(facts)}\n\n{table([('SETTING', 'VALUE', 'FROM'), *settings])}"

@@ -19,6 +19,7 @@ class Workers:
     max_steps: int = 200
     max_minutes: float = 120.0
     check_minutes: float = 30.0
+    keep_awake: bool = False
 
 
 @dataclass(frozen=True)

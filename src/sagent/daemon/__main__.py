@@ -1,4 +1,4 @@
-"""`python -m sagent.daemon [--foreground]`"""
+"""`python -m sagent.daemon [--foreground | --service]`"""
 
 import fcntl
 import gc

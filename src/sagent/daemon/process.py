@@ -7,13 +7,15 @@ import os
 import signal
 import sys
 from collections.abc import Mapping
+from functools import partial
 
 from sagent import __version__
+from sagent.daemon.handlers import METHODS
 from sagent.daemon.server import Server
-from sagent.daemon.wiring import Daemon
+from sagent.daemon.wiring import Call, Daemon
 from sagent.llm.model import load_sdk
 from sagent.paths import Home
-from sagent.records import Event
+from sagent.records import Arrival, Event, Sender
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,7 @@ async def serve(home: Home, env: Mapping[str, str]) -> None:
         async with asyncio.TaskGroup() as group:
             loops = [daemon.router.run(), daemon.scheduler.run(), daemon.monitoring.run()]
             loops += [daemon.housekeeping.keep_indexing(), daemon.housekeeping.keep_sweeping()]
+            loops.append(daemon.relaying.run(daemon.on_sorted, partial(_for_device, daemon)))
             running = [group.create_task(each) for each in loops]
             group.create_task(_warm_up())
             await server.stopped()
@@ -43,8 +46,17 @@ async def serve(home: Home, env: Mapping[str, str]) -> None:
                 loop.cancel()
     finally:
         await daemon.pool.close()
+        daemon.awake.let_go()
         daemon.store.close()
         log.info("stopped")
+
+
+async def _for_device(daemon: Daemon, sender: Sender, arrival: Arrival) -> object:
+    """As if it were typed where the device was paired."""
+    call = Call(
+        daemon, f"relay:{sender.id}:{arrival.request}", sender.origin.folder, sender.origin.shell, lambda _: None
+    )
+    return await METHODS[arrival.method](call, **arrival.params)
 
 
 async def _warm_up() -> None:
@@ -54,4 +66,5 @@ async def _warm_up() -> None:
 
 
 def _log_event(event: Event) -> None:
-    log.info("%s %s", event.subject, event.change)
+    if event.kind != "message":  # a backlog would flood the log
+        log.info("%s %s", event.subject, event.change)

@@ -43,6 +43,7 @@ def task_view(services: Services, task: Task, whole: bool = True) -> Json:
         "dirty": task.dirty,
         "sandbox": "off" if task.unconfined else "on",
         "follows": task.follows,
+        "member": task.member,
         "schedule": task.schedule,
         "monitor": task.monitor,
         "repro": task.reproduced
@@ -79,6 +80,7 @@ def message_view(message: Message) -> Json:
         "text": message.text,
         "at": message.at,
         "thread": message.thread,
+        "via": message.remote and message.remote.name,
         "failed": message.failed,
     } | place
 

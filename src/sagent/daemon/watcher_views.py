@@ -25,6 +25,7 @@ def schedule_view(store: Store, schedule: Schedule, recent: int = _RECENT) -> Js
         if due or when.kind == "watch"
         else "ended"
     )
+    held_by = store.feed.awaited_by(schedule.task) if schedule.task else []
     settings = (
         "name",
         "base",
@@ -40,7 +41,8 @@ def schedule_view(store: Store, schedule: Schedule, recent: int = _RECENT) -> Js
     )
     return {name: getattr(schedule, name) for name in (*settings, "paused", "created")} | {
         "kind": "schedule",
-        "state": state,
+        "state": "held" if held_by and state == "on" else state,
+        "held_by": held_by,
         "when": timing.described(when),
         when.kind: float(when.value) if when.kind == "every" else when.value,
         "tz": when.zone,

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from sagent.config.live import Settings
 from sagent.daemon.attention import Attention
 from sagent.daemon.housekeeping import Housekeeping
+from sagent.daemon.relaying import Relaying
 from sagent.daemon.watcher_views import monitor_view, schedule_view
 from sagent.errors import SagentError
 from sagent.intake.checking import MARKER
@@ -23,6 +23,7 @@ from sagent.router.router import Router
 from sagent.store import Store
 from sagent.vault import KeyringUnavailable, Vault
 from sagent.worker import dispatch
+from sagent.worker.awake import KeepAwake
 from sagent.worker.control import Control
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
@@ -35,9 +36,8 @@ class Daemon:
         self.settings, self.vault = Settings(home.config), Vault(home)
         self.access = Access(self.settings, self._stored_key)
         self.access.hand_over(env)
-        self._unread_keys = self.vault.names()
         self.store = Store(home.database)
-        self.services = Services(home, self.store, self.access)
+        self.services = Services(home, self.store, self.access, self.vault)
         self.pool = Pool(self.services)
         self.control = Control(self.services, self.pool)
         self.router = Router(self.services, self.control)
@@ -47,6 +47,7 @@ class Daemon:
         )
         self.scheduler.on_change = partial(self._show_watcher, "schedule")
         self.monitoring.on_change = partial(self._show_watcher, "monitor")
+        self.relaying, self.awake = Relaying(self.services, self.control), KeepAwake(self.services)
         self.attention = Attention(self.store, self.settings)
         self.housekeeping = Housekeeping(self.services)
 
@@ -56,13 +57,14 @@ class Daemon:
         self.services.outages.look_for_change()
         self.services.budget.look_for_change()
         self.pool.fill()
+        self.awake.look()
 
-    async def know_keys(self) -> None:
-        """Before any text is taken in: a stored key must be masked in it even if it has not been used yet."""
-        for url in self._unread_keys:
-            with suppress(Outage):
-                self.access.hide((await self._stored_key(url)).value)
-        self._unread_keys = []
+    def on_sorted(self, unaddressed: int) -> None:
+        """All of a backlog has been handed out."""
+        self.store.touch(self.store.relaying.INBOX)
+        self.housekeeping.note_unaddressed(unaddressed)
+        self.router.wake()
+        self.pool.fill()
 
     def _show_watcher(self, kind: str, name: str) -> None:
         if self.services.watchers:
@@ -92,12 +94,12 @@ class Call:
 
     async def take_in(self, text: str) -> None:
         check_size(text)
-        await self.daemon.know_keys()
+        await self.services.know_keys()
 
     def origin(self) -> Origin:
         return dispatch.locate(self.daemon.home, self.folder, self.env)
 
-    async def place_for_watcher(self, name: str) -> tuple[str, Origin, str | None]:
+    async def place_for_watcher(self, name: str, branch: str | None) -> tuple[str, Origin, str | None]:
         """The name, folder and branch of a new schedule or monitor."""
         if MARKER in self.env:
             raise SagentError("A scheduled run cannot add schedules or monitors.", "Add it yourself.")
@@ -105,8 +107,9 @@ class Call:
             raise SagentError(
                 f"{name[:60]} cannot be a name.", "Use up to 60 letters, digits, spaces, dots and dashes."
             )
-        origin, branch = self.origin(), None
-        if origin.repo:
-            git = Repository(Path(origin.repo), origin.shell).git
-            branch = (await git.attempt("branch", "--show-current")).text or None
-        return name.strip(), origin, branch
+        if (origin := self.origin()).repo:
+            repo = Repository(Path(origin.repo or ""), origin.shell)
+            if branch and not await repo.git.resolve(f"refs/heads/{branch}"):
+                raise SagentError(f"There is no branch {branch[:80]}.", "`git branch` lists them.")
+            branch = branch or await repo.current_branch()
+        return name.strip(), origin, branch if origin.repo else None

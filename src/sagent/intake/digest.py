@@ -2,7 +2,7 @@
 
 import json
 
-from sagent.records import FeedItem
+from sagent.records import FeedItem, today
 from sagent.store import Store
 from sagent.text import counted, in_dollars, one_line
 from sagent.watchers import Schedule
@@ -16,6 +16,12 @@ def reach(store: Store) -> str:
     return json.dumps([store.events.cursor(), total.usd, total.unpriced])
 
 
+def first_reach(store: Store) -> str:
+    """The first digest covers the day on which it was added."""
+    total, day = store.usage.in_all(), store.usage.of_day(today())
+    return json.dumps([store.events.last_before(today()), total.usd - day.usd, total.unpriced - day.unpriced])
+
+
 def digest(store: Store, schedule: Schedule) -> str:
     """Since the last one. Empty when there is nothing to say."""
     (cursor, usd_before, tokens_before), (_, usd, tokens) = json.loads(schedule.last_news), json.loads(reach(store))
@@ -27,11 +33,15 @@ def digest(store: Store, schedule: Schedule) -> str:
     if not (finished or waiting or costs):
         return ""
     lines = [f"{schedule.name}: {counted(len(finished), 'task')} finished, {len(waiting)} waiting for you."]
-    lines += _section("Finished", [f"{task.id} {task.state}: {task.title}" for task in finished])
-    lines += _section(
-        "Waiting", [f"{item.id} {item.kind}: {one_line(item.text.partition(chr(10))[0], 80)}" for item in waiting]
-    )
+    lines += _section("Finished", [f"{task.id} {task.state}: {task.trusted_title}" for task in finished])
+    lines += _section("Waiting", [f"{item.id} {item.kind}: {_gist(store, item)}" for item in waiting])
     return "\n".join([*lines, f"Cost: {' and '.join(costs) or 'nothing'}"])
+
+
+def _gist(store: Store, item: FeedItem) -> str:
+    if item.task and (task := store.tasks.get(item.task)).monitor:
+        return f"{task.id} {task.state}: {task.trusted_title}"
+    return one_line(item.text.partition("\n")[0], 80)
 
 
 def _is_digest(store: Store, item: FeedItem) -> bool:

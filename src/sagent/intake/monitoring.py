@@ -40,6 +40,7 @@ class Monitoring:
         monitors = self._store.monitors
         while True:
             await self._store.until("verdict", lambda: monitors.unjudged(1))
+            await self._store.until(self._store.relaying.INBOX, lambda: not self._store.relaying.is_sorting())
             if len(monitors.unjudged(triage.BATCH)) < triage.BATCH:
                 await asyncio.sleep(_GATHERING_SECONDS)
             try:
@@ -88,7 +89,7 @@ class Monitoring:
         except (Outage, StorageError):
             raise
         except Exception as error:  # noqa: BLE001
-            judged = [Judgement(False, f"not judged: {explained(error).cause}")] * len(messages)
+            judged = [Judgement(False, f"not judged: {explained(error).cause}", is_real=False)] * len(messages)
         for message, judgement in zip(messages, judged, strict=True):
             await self._act(monitor, message, judgement)
         return self.on_change(monitor.name)
@@ -105,7 +106,7 @@ class Monitoring:
             if plan and self._may_act(monitor):  # of two monitors that pick a message for one repository, the first
                 verdict = replace(verdict, task=self._control.start(plan, f"picked:{message.id}:{plan.task.repo}").id)
                 store.messages.mark(message.id, outside=message.outside and replace(message.outside, kept=True))
-            store.monitors.settle(verdict)
+            store.monitors.settle(verdict, is_final=judgement.is_real)
 
     def _may_act(self, monitor: Monitor) -> bool:
         """It may have been turned off while the model was being asked."""

@@ -48,7 +48,7 @@ class Running:
                 self._store.schedules.record(self._key, self._run)
             if act and self._run.outcome in ("nothing_new", "woke") and schedule.is_broken:
                 self._recover()
-            if self._files is not None and self.changed:
+            if self._files is not None and self.changed and self._run.outcome != "failed":
                 self._store.schedules.keep_files(schedule.name, self._files)
             self._store.schedules.update(schedule.name, **self._state, **next_due())
         return self._run if act else None

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,6 +12,7 @@ from typing import Any
 from sagent.errors import SagentError
 from sagent.intake import timing, watches
 from sagent.intake.running import Running
+from sagent.intake.watches import Echoes
 from sagent.watchers import Schedule, ScheduleRun
 from sagent.worker.control import Control
 from sagent.worker.services import Services
@@ -23,7 +23,6 @@ _LOOK_SECONDS = 15  # timers stand still while the machine sleeps, so the wall c
 _STAGGER_SECONDS = 0.02
 _PATIENCE_SECONDS, _PAUSE_AFTER_FAULT_SECONDS = 10, 5
 _SET_BACK_SECONDS = 60
-_MOST_ECHOES = 3
 
 
 class Scheduler:
@@ -31,7 +30,7 @@ class Scheduler:
         self._services, self._store, self._control, self.clock = services, services.store, control, clock
         self._live: dict[str, asyncio.Task[ScheduleRun | None]] = {}
         self._watches: dict[str, asyncio.Task[None]] = {}
-        self._echoes: dict[str, Counter[str]] = {}
+        self._echoes: dict[str, Echoes] = {}
         self._stirred: set[str] = set()
         self._awake = asyncio.Event()
         self._looked = 0.0
@@ -153,19 +152,9 @@ class Scheduler:
             schedule=schedule.name, at=at, due=shown_due, outcome="nothing_new", missed=missed, late=round(now - due, 1)
         )
         ended = await Running(self._services, self._control, schedule, key, run).go(next_due)
-        if ended and is_watch and schedule.check:
-            await self._damp_echo(schedule)
+        if ended and is_watch and schedule.check and ended.outcome != "failed":
+            await self._echoes.setdefault(schedule.key, Echoes()).damp(self._store, schedule, self.clock() - now)
         return ended
-
-    async def _damp_echo(self, schedule: Schedule) -> None:
-        """A check that writes where it watches would run for ever. A file that changes in run after run is its own."""
-        with suppress(SagentError):
-            files, seen = await watches.files_under(schedule), self._store.schedules.files(schedule.name)
-            during = [name for name in files if files[name] != seen.get(name)]
-            earlier = self._echoes.get(schedule.name, Counter())
-            echoes = self._echoes[schedule.name] = Counter({name: earlier[name] + 1 for name in during})
-            if own := {name: files[name] for name in during if echoes[name] >= _MOST_ECHOES}:
-                self._store.schedules.keep_files(schedule.name, seen | own)
 
     def _set_back(self, now: float) -> None:
         with self._store.transaction():

@@ -14,7 +14,7 @@ from sagent.watchers import Timing
 _UNITS = {"seconds secs": 1, "minutes mins": 60, "hours hrs": 3600, "days": 86_400, "weeks": 604_800}
 _LONGEST = 366 * 86_400
 _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
-_DAY_SETS = {"day": "*", "daily": "*", "everyday": "*", "weekday": "1-5", "weekend": "0,6"}
+_DAY_SETS = {"day": "*", "1d": "*", "daily": "*", "everyday": "*", "weekday": "1-5", "weekend": "0,6"}
 _ALIASES = {
     "hourly": "0 * * * *",
     "daily": "0 0 * * *",
@@ -52,6 +52,9 @@ def seconds_in(typed: str, option: str) -> float:
 def read(option: str, typed: str, zone: str, now: float) -> Timing:
     """Each option takes whatever can only mean one thing: `--every "weekday at 9am"` is a cron."""
     text = _plain(typed)
+    option = "every" if re.match(r"\s*every\s", typed, re.IGNORECASE) else option
+    if option == "every" and re.fullmatch(r"[\d:.]+", text):
+        raise SagentError(f"--every {typed[:60]} has no unit.", 'Write it like 90m, or "day at 9am".')
     if option == "at" and (moment := _once(text, datetime.fromtimestamp(now, ZoneInfo(zone)))):
         if moment.timestamp() <= now:
             raise SagentError(f"--at {typed[:60]} has passed.", "Give a time that is still to come.")
@@ -114,7 +117,8 @@ def in_short(seconds: float) -> str:
 
 
 def _plain(typed: str) -> str:
-    return " ".join(typed[:200].translate(_DASHES).lower().split()).removeprefix("every ")
+    text = " ".join(typed[:200].translate(_DASHES).lower().split()).removeprefix("every ").removeprefix("next ")
+    return text + ":00" * bool(re.search(r" at \d\d?$", text))
 
 
 def _duration(text: str) -> float | None:
@@ -159,7 +163,7 @@ def _once(text: str, now: datetime) -> datetime | None:
     except ValueError as error:
         raise SagentError(f"--at {text[:60]} is no date: {error}.", "Write it like 2030-03-01 09:00.") from None
     week = [datetime.combine(now.date() + timedelta(days), clock, now.tzinfo) for days in range(8)]
-    if day in ("today", "tomorrow"):
+    if day in ("today", "tonight", "tomorrow"):
         return week[day == "tomorrow"]
     fitting = (moment for moment in week if not day or _weekday(day) == moment.isoweekday() % 7)
     return next((moment for moment in fitting if moment.timestamp() > now.timestamp()), None)

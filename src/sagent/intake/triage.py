@@ -24,6 +24,7 @@ class Judgement:
     picked: bool
     why: str
     title: str = ""
+    is_real: bool = True
 
 
 async def judge(
@@ -37,7 +38,10 @@ async def judge(
             await agent.run()
     finally:
         await model.close()
-    return [triage.judged.get(message.id, Judgement(False, "the model gave no verdict")) for message in messages]
+    return [
+        triage.judged.get(message.id, Judgement(False, "the model gave no verdict", is_real=False))
+        for message in messages
+    ]
 
 
 class _Triage:

@@ -3,13 +3,17 @@
 import asyncio
 import logging
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from sagent.errors import SagentError
 from sagent.paths import checkout_around
+from sagent.records import FeedItem
+from sagent.store import Store
 from sagent.store.watching import Files
+from sagent.text import listed, storable
 from sagent.watchers import Schedule
 from sagent.workspace.git import Git
 from sagent.workspace.repository import LITTER
@@ -18,6 +22,7 @@ log = logging.getLogger(__name__)
 
 MOST_WATCHES, _MOST_FILES = 30, 100_000
 _QUIET_MS, _LONGEST_BURST_MS, _LOOK_ROUND_MS = 400, 10_000, 3000
+_SUSPECT, _CERTAIN, _LEAST_PAUSE_SECONDS = 3, 5, 2
 _SKIPPED = {".git", *(name.strip("/") for name in LITTER)}
 _EDITORS_LITTER = ("~", ".swp", ".swx", ".swo")
 
@@ -26,13 +31,13 @@ async def files_under(schedule: Schedule) -> Files:
     """With each one's time and size. A path that is itself ignored, a log say, is wanted whole."""
     top = Path(schedule.timing.value)
     names: Iterable[str] = _walk(top) if top.is_dir() else [""]
-    if top.is_dir() and (checkout := checkout_around(top)):
+    if top.is_dir() and ".git" not in top.parts and (checkout := checkout_around(top)):
         git, inside = Git(checkout, schedule.origin.shell).given(GIT_LITERAL_PATHSPECS="0"), top.relative_to(checkout)
         if top == checkout or not await git.succeeds("check-ignore", "-q", f"./{inside}"):
-            listed = await git(
+            known = await git(
                 "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", f":(literal){inside}"
             )
-            names = (name.removeprefix(f"{inside}/") for name in listed.split("\0")[:-1])
+            names = (name.removeprefix(f"{inside}/") for name in known.split("\0")[:-1])
     return await asyncio.to_thread(_stamped, top, names)
 
 
@@ -49,9 +54,36 @@ def changes_between(before: Files, after: Files, top: str) -> dict[str, str]:
     }
 
 
+class Echoes:
+    """A check that writes where it watches would run for ever.
+
+    A file is taken for the check's own when it changes during run after run, and never in a pause between them.
+    """
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+
+    async def damp(self, store: Store, schedule: Schedule, seconds_run: float) -> None:
+        with suppress(SagentError):
+            files, seen = await files_under(schedule), store.schedules.files(schedule.name)
+            self._counts = Counter({name: self._counts[name] + 1 for name in files if files[name] != seen.get(name)})
+            if own := {name: files[name] for name, count in self._counts.items() if count >= _CERTAIN}:
+                cause = f"The check of {schedule.name} seems to write {listed(list(own))}, which it also watches."
+                text = f"{cause} It was not run again for that.\nHave git ignore it, or write it elsewhere."
+                with store.transaction():
+                    store.schedules.keep_files(schedule.name, seen | own)
+                    store.feed.open(
+                        f"echo:{schedule.name}", FeedItem(kind="notice", text=storable(text), schedule=schedule.name)
+                    )
+            elif max(self._counts.values(), default=0) >= _SUSPECT:
+                await asyncio.sleep(max(_LEAST_PAUSE_SECONDS, seconds_run))
+                later = await files_under(schedule)
+                self._counts = Counter({name: n for name, n in self._counts.items() if later.get(name) == files[name]})
+
+
 async def watch(path: Path, stirred: Callable[[], None]) -> None:
     """Editors replace a file rather than write it, so its folder is watched. A folder may be replaced too."""
-    from watchfiles import awatch
+    from watchfiles import Change, awatch
 
     logging.getLogger("watchfiles").setLevel(logging.WARNING)
     while True:
@@ -59,7 +91,9 @@ async def watch(path: Path, stirred: Callable[[], None]) -> None:
         identity, is_new = _identity(folder), True
 
         def matters(_: object, changed: str, is_whole: bool = is_whole) -> bool:
-            return not _is_litter(os.path.relpath(changed, path)) if is_whole else changed == str(path)
+            return (
+                not _is_litter(os.path.relpath(changed, path)) if is_whole else changed in (str(path), str(path.parent))
+            )
 
         try:
             async for events in awatch(
@@ -69,7 +103,11 @@ async def watch(path: Path, stirred: Callable[[], None]) -> None:
                 if events or is_new:  # a change may have come just before the watch began
                     stirred()
                 is_new = False
-                if (_identity(folder), path.is_dir()) != (identity, is_whole):
+                # A folder made anew often has the old one's number.
+                if (Change.deleted, str(folder)) in events or (_identity(folder), path.is_dir()) != (
+                    identity,
+                    is_whole,
+                ):
                     break
         except (OSError, RuntimeError) as error:  # it is missing, or the system has no watches left
             log.debug("%s is looked at in turns: %s", path, error)
@@ -77,10 +115,9 @@ async def watch(path: Path, stirred: Callable[[], None]) -> None:
             await asyncio.sleep(_LOOK_ROUND_MS / 1000 * (10 if identity else 1))
 
 
-def _identity(folder: Path) -> tuple[int, int] | None:
-    """A folder made anew often has the old one's number, so its time counts too."""
+def _identity(folder: Path) -> int | None:
     with suppress(OSError):
-        return (found := folder.stat()).st_ino, found.st_ctime_ns
+        return folder.stat().st_ino
     return None
 
 

@@ -1,18 +1,16 @@
 """The SDK, which takes most of a second to import and so is loaded beside the running daemon."""
 
-import functools
-import ssl
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from urllib.parse import urlsplit
 
 import httpx2
 import openai
 
+from sagent.errors import SagentError
 from sagent.llm.access import Endpoint
 from sagent.llm.failures import Outage, Passing, classify
 from sagent.llm.wire import Json, object_in, objects_in, text_in
-from sagent.network import users_proxy
+from sagent.web import http_client
 
 _CONNECT_SECONDS = 15
 _LONGEST_RETRY_AFTER = 120
@@ -23,16 +21,10 @@ class Connection:
 
     def __init__(self, endpoint: Endpoint, env: Mapping[str, str]) -> None:
         self.endpoint = endpoint
-        address = urlsplit(endpoint.url)
-        proxy = users_proxy(env, address.scheme, address.hostname or "")
         try:
-            roots = env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE"), env.get("SSL_CERT_DIR")
-            trust = _trust(*roots) if address.scheme == "https" else _trust_nobody()
-            # Redirects stay off, so that a key reaches only the address that it belongs to.
-            http = httpx2.AsyncClient(verify=trust, proxy=proxy, trust_env=False)
-        except (OSError, ValueError, ImportError) as error:
-            fix = "Mend SSL_CERT_FILE or HTTPS_PROXY, then run `sagent daemon restart`."
-            raise Outage(f"The certificate or proxy settings cannot be used: {error}", fix, endpoint.url) from None
+            http = http_client(endpoint.url, env)
+        except SagentError as error:
+            raise Outage(error.cause, error.fix, endpoint.url) from None
         self._sdk = openai.AsyncOpenAI(
             base_url=endpoint.url,
             api_key=endpoint.key.value or "none",
@@ -76,16 +68,3 @@ class Connection:
             raise failure from None
         except (ValueError, RecursionError, OSError, httpx2.HTTPError) as error:
             raise Passing(f"{url} sent a broken answer: {error}") from None
-
-
-@functools.cache
-def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
-    if file or folder:
-        return ssl.create_default_context(cafile=file, capath=folder)
-    return httpx2.create_ssl_context(trust_env=False)
-
-
-@functools.cache
-def _trust_nobody() -> ssl.SSLContext:
-    """Plain HTTP needs no certificates, and loading them costs 30 ms."""
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

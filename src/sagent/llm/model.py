@@ -6,8 +6,8 @@ import logging
 import random
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import Callable, Mapping
+from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
@@ -18,6 +18,7 @@ from sagent.llm.failures import ModelError, Outage, Passing, Rejected, classify
 from sagent.llm.wire import Assembler, Request, StreamError
 from sagent.records import Tally
 from sagent.text import BYTES_A_TOKEN, storable, storable_json, tokens_in
+from sagent.waking import deadline_or_wake
 
 if TYPE_CHECKING:
     from sagent.llm.connection import Connection
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _TRIES, _TRIES_WHILE_OTHERS_WORK = 6, 16
-_SLEEP_CHECK_SECONDS = 3
 _RESTING_SECONDS = 60  # for so long the fallback serves, and then the usual provider is tried again
 # Providers cache no shorter prompt, and promise to keep one no longer.
 _LEAST_CACHED_TOKENS, _CACHE_SECONDS = 1024, 300
@@ -135,16 +135,18 @@ class Model:
         limits, clock = self._access.settings.config.models, asyncio.get_running_loop().time
         try:
             # Only content moves the deadline: some servers send keep-alives for ever.
-            async with asyncio.timeout(limits.first_token_seconds) as deadline:
-                async with _expiring_on_wake(deadline), aclosing(self._connection.stream(wire.PATH, body)) as chunks:
-                    async for chunk in chunks:
-                        before = assembler.size
-                        if text := assembler.add(chunk):
-                            on_text(storable(text))
-                        if assembler.size > request.longest:
-                            raise Rejected(f"{endpoint.model} sent a reply that never ends.")
-                        if assembler.size > before and not deadline.expired():
-                            deadline.reschedule(clock() + limits.stall_seconds)
+            async with (
+                deadline_or_wake(limits.first_token_seconds) as deadline,
+                aclosing(self._connection.stream(wire.PATH, body)) as chunks,
+            ):
+                async for chunk in chunks:
+                    before = assembler.size
+                    if text := assembler.add(chunk):
+                        on_text(storable(text))
+                    if assembler.size > request.longest:
+                        raise Rejected(f"{endpoint.model} sent a reply that never ends.")
+                    if assembler.size > before and not deadline.expired():
+                        deadline.reschedule(clock() + limits.stall_seconds)
         except TimeoutError:
             if assembler.reply() is None:
                 raise Passing(f"{endpoint.url} stopped answering.") from None
@@ -156,25 +158,6 @@ class Model:
         if (reply := assembler.reply()) is None:
             raise Passing(f"{endpoint.url} ended its answer early.")
         return _sound(reply, request, endpoint)
-
-
-@asynccontextmanager
-async def _expiring_on_wake(deadline: asyncio.Timeout) -> AsyncIterator[None]:
-    """A stream does not survive the machine's sleep, which shows as the wall clock running ahead of the loop's."""
-    loop = asyncio.get_running_loop()
-    offset = time.time() - loop.time()
-
-    async def watch() -> None:
-        while time.time() - loop.time() - offset < 3 * _SLEEP_CHECK_SECONDS:
-            await asyncio.sleep(_SLEEP_CHECK_SECONDS)
-        if not deadline.expired():
-            deadline.reschedule(loop.time())
-
-    watching = asyncio.create_task(watch())
-    try:
-        yield
-    finally:
-        watching.cancel()
 
 
 def _sound(reply: Reply, request: Request, endpoint: Endpoint) -> Reply:

@@ -76,7 +76,7 @@ def keep_findings(store: Store, task: Task) -> None:
 
 def remembered(store: Store, tokens: int, task: Task | None = None) -> str:
     """Instructions first, and of each kind the newest. A Worker gets those that apply where it works."""
-    scopes = (None, repo_scope(task.repo)) if task else None
+    scopes = [repo_scope(task.repo), *[None] * (not task.member)] if task else None
     notes = [note for kind in _HEADINGS for note in store.notes.kept(kind) if not scopes or note.repo in scopes]
     lines = fitting((_line(store, note) for note in notes), tokens)
     parts: list[str] = []

@@ -79,6 +79,8 @@ def _route(store: Store, record: Record) -> str:
         return " ".join(record.notes) * record.silent
     if not isinstance(record, Message) or record.sender == "sagent":
         return ""
+    if record.by_code:
+        return f"was dealt with by code, with no model, and answered in {record.reply}"
     if not record.outside:
         return "went to the Router: it was addressed to sagent" + f", and answered in {record.reply}" * bool(
             record.reply
@@ -136,4 +138,4 @@ def _log_stub(store: Store, task: Task) -> Stub:
 
 def _thread_stub(store: Store, id: str) -> Stub:
     name = (store.messages.name_of_thread(int(id[2:])) or "").strip()
-    return Stub(id, "thread, the newest page first", name, id if name.startswith("terminal") else f"{id} {OUTSIDE}")
+    return Stub(id, "thread, the newest page first", name, f"{id} {OUTSIDE}" if name.startswith("source") else id)

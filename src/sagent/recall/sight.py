@@ -26,6 +26,8 @@ def sight_of(store: Store, task: Task) -> Sight:
         {task.id, *task.threads, *task.related, notes_of(None), notes_of(repo_scope(task.repo))},
         bool(task.monitor),
     )
+    if task.member:  # its report goes to them
+        owners.discard(notes_of(None))
     while task.follows:
         task = store.tasks.get(task.follows)
         owners |= {task.id, *task.threads, *task.related}

@@ -9,7 +9,7 @@ from sagent.watchers import Verdict
 
 Record = Message | Task | FeedItem | Spill | Note
 _LONGEST = 100
-_SENDERS = {"owner": "the person", "sagent": "sagent"}
+_SENDERS = {"owner": "the person", "member": "a member", "sagent": "sagent"}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from datetime import datetime
 from sagent.recall.stubs import stub_of
 from sagent.records import FeedItem, Message, State, Task
 from sagent.store import Store
-from sagent.text import fit, fitting, one_line
+from sagent.text import ago, fit, fitting, one_line
 
 _MESSAGE_TOKENS = 2000
 _LONGEST_SUMMARY = 300
@@ -22,6 +22,11 @@ def describe_message(store: Store, message: Message, window: int) -> str:
         place = f"typed in {store.repos.name_of(origin.repo)}" + ("" if folder == "." else f", folder {folder}")
     when = datetime.fromisoformat(message.at).strftime("%a %Y-%m-%d %H:%M")
     text = fit(message.text, min(_MESSAGE_TOKENS, window // 3), f"recall {message.id}")
+    if message.remote:  # short, since hundreds may come at once
+        who = f"the member {message.remote.name}" if message.sender == "member" else message.remote.name
+        repo = f" in {store.repos.name_of(origin.repo)}" if origin and origin.repo else ""
+        text = text.replace("\n", "\n  ")  # so that none of its lines can pass for the heading of another message
+        return f"[{message.id}, {ago(message.at)} ago, from {who}{repo}]\n{' ' * text.startswith('[')}{text}"
     return f"[{message.id}, {when}, {place}]\n{text}"
 
 
@@ -38,7 +43,7 @@ def describe_tasks(store: Store, heading: str, tasks: Sequence[Task], tokens: in
 def describe_feed(store: Store, tokens: int) -> str:
     """Results are left out: their tasks stand for them."""
     items = [item for item in store.feed.all_open() if item.kind != "result" and not _is_outside(store, item)]
-    lines = [f"{item.id} {item.kind}: {one_line(item.text, _LONGEST_SUMMARY)}" for item in reversed(items)]
+    lines = [_describe_item(item) for item in reversed(items)]
     return _section("open feed items", lines, tokens)
 
 
@@ -47,7 +52,7 @@ def take_feed_notes(store: Store, tokens: int) -> str:
     items = store.feed.after(store.mark("feed told") or 0, 100)
     if items:
         store.set_mark("feed told", int(items[0].id[1:]))
-    lines = [f"{item.id}: {one_line(item.text, _LONGEST_SUMMARY)}" for item in items if item.schedule]
+    lines = [_describe_item(item) for item in items if item.schedule]
     return _section("what schedules have told the person", lines, tokens)
 
 
@@ -58,6 +63,12 @@ def describe_watchers(store: Store, tokens: int) -> str:
     )
     monitors = (f'monitor "{monitor.name}" ({monitor.mode})' for monitor in store.monitors.all(10))
     return ", ".join(fitting([*monitors, *schedules], tokens))
+
+
+def _describe_item(item: FeedItem) -> str:
+    """Anyone may have written what a check printed, so that is not put before the Router unasked."""
+    said = f"from the schedule {item.schedule}" if item.schedule else one_line(item.text, _LONGEST_SUMMARY)
+    return f"{item.id} {item.kind}: {said}"
 
 
 def _is_outside(store: Store, item: FeedItem) -> bool:
@@ -76,7 +87,7 @@ def _section(heading: str, lines: Sequence[str], tokens: int) -> str:
 
 def _describe_task(store: Store, task: Task) -> str:
     if task.monitor:  # even its title may be in a stranger's words
-        return f"{task.id}, a fix from the monitor {task.monitor}: {task.state}"
+        return f"{task.id}, {task.trusted_title}: {task.state}"
     detail, ids = "" if task.state.under_way else task.summary or "", []
     if detail and task.report:
         if task.report.findings:

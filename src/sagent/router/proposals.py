@@ -4,12 +4,14 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from sagent.errors import SagentError
 from sagent.records import Origin, Proposal
 from sagent.text import one_line, printable
 from sagent.worker.services import Services
 from sagent.workspace.outside import run_outside
+from sagent.workspace.repository import Repository
 
 _ALLOWED = {
     "schedule": ("add", "remove", "pause", "resume", "run"),
@@ -29,14 +31,20 @@ async def prepare(services: Services, command: str, origin: Origin) -> tuple[Pro
     words = _words_of(services.access.mask(command))
     effect = ""
     if words[1] == "add":
+        wakes = words[0] == "monitor" or any(word.startswith("--prompt") for word in words)
+        if wakes and origin.repo and not {"--", "--branch", "--repo"} & {word.partition("=")[0] for word in words}:
+            branch = await Repository(Path(origin.repo), origin.shell).current_branch()
+            words += ["--branch", branch] if branch else []  # they may have switched by the time that they say yes
         effect = await run([*words[:2], "--dry-run", *words[2:]], origin.folder, origin.shell)
     elif words[0] == "tasks":
         task = services.store.tasks.get(next((word for word in words[2:] if not word.startswith("-")), ""))
-        effect = f"{task.id} is {task.state}: {task.title}"
+        effect = f"{task.id} is {task.state}: {task.trusted_title}"
         if words[1] == "merge":
             if not task.commit or task.state.under_way:
                 raise SagentError(f"{task.id} has nothing to merge: it is {task.state}.")
             words[2:2] = ["--commit", task.commit[:12]]  # what they approve is what there is now
+    elif words[0] == "schedule" and (check := services.store.schedules.get(words[-1]).check):
+        effect = f"Its check runs as you, outside the sandbox: {check}"
     elif words[0] == "memory":
         effect = "\n".join(f"{note.id}: {note.text}" for note in map(services.store.notes.get, words[2:]))
     text = f"Run this, in {origin.folder}?\n    sagent {shlex.join(words)}\n{effect}"

@@ -11,19 +11,17 @@ from sagent.entries import Entry, Reply, Said
 from sagent.errors import SagentError, StorageError, explained
 from sagent.llm.failures import Outage
 from sagent.recall import memory
-from sagent.recall.similar import SimilarTasks
 from sagent.records import Message, Origin, State
 from sagent.router import notes
+from sagent.router.reading import Reading, is_clear
 from sagent.router.tools import RouterTools
-from sagent.text import fitting
+from sagent.text import fitting, tokens_in
 from sagent.worker.control import Control
 from sagent.worker.services import Services
 
 log = logging.getLogger(__name__)
 
 PROMPT = Path(__file__).with_name("prompt.md").read_text()
-CLEAR = "/clear"
-_MOST_SIMILAR = 3
 _MOST_STEPS = 30  # for one batch; some models make a single call in each
 _MOST_RESUMES = 5
 _PAUSE_AFTER_FAULT_SECONDS = 5
@@ -38,7 +36,7 @@ class Router:
         self._awake = asyncio.Event()
         self._outage: Outage | None = None
         self._steps = 0
-        self._similar = SimilarTasks(self._store)
+        self._reading, self._on_caught_up = Reading(self._store), control.look_at_queue
         services.outages.on_retry.append(self.wake)
         services.budget.on_room = self.wake
 
@@ -52,9 +50,9 @@ class Router:
 
     async def reply_to(self, id: str) -> Message:
         """Wait for the end of the turn that reads a message."""
-        await self._store.until(id, lambda: self._store.messages.get(id).reply or self._outage)
-        if reply := self._store.messages.get(id).reply:
-            return self._store.messages.get(reply)
+        await self._store.until(id, lambda: self._store.messages.get(id).status == "answered" or self._outage)
+        if (message := self._store.messages.get(id)).status == "answered" and message.reply:
+            return self._store.messages.get(message.reply)
         assert self._outage
         raise SagentError(self._outage.cause, f"{self._outage.fix} Your message {id} is kept, and is read after that.")
 
@@ -63,14 +61,15 @@ class Router:
         self._awake.set()
 
     async def run(self) -> None:
-        for message in self._store.messages.unanswered("read"):
-            self._store.messages.mark(message.id, resumes=message.resumes + 1)
+        with self._store.transaction():
+            for message in self._store.messages.unanswered("read"):
+                self._store.messages.mark(message.id, resumes=message.resumes + 1)
         try:
             while True:
                 self._awake.clear()
                 try:
                     self._services.is_talking = True
-                    while self._store.messages.unanswered("read", 1) or self._store.messages.unanswered("pending", 1):
+                    while self._has_work():
                         await self._turn()
                 except Outage as outage:
                     self._park(outage)
@@ -84,9 +83,26 @@ class Router:
         finally:
             await self._agent.model.close()
 
+    def _has_work(self) -> bool:
+        store = self._store
+        if store.messages.unanswered("read", 1):
+            return True
+        if store.relaying.is_sorting():  # it is woken when all of that backlog is here
+            return False
+        if store.messages.unanswered("pending", 1):
+            return True
+        self._end_catching_up()
+        return False
+
+    def _end_catching_up(self) -> None:
+        if self._store.mark("catching up") and not self._store.messages.unanswered("pending", 1):
+            with self._store.transaction(durable=False):
+                self._store.set_mark("catching up", None)
+            self._on_caught_up()
+
     async def _turn(self) -> None:
         read, self._steps = self._store.messages.unanswered("read"), 0
-        if not read and _is_clear(first := self._store.messages.unanswered("pending", 1)[0]):
+        if not read and is_clear(first := self._store.messages.unanswered("pending", 1)[0]):
             self._clear(first)
             return
         try:
@@ -104,14 +120,27 @@ class Router:
             self._answer("\n\n".join(filter(None, spoken)))
 
     def _answer(self, text: str, failed: bool = False) -> Message:
+        """The plain text is for the owner alone. What `reply` said in a thread answers all of that thread."""
+        messages, text = self._store.messages, self._services.access.mask(text)
         with self._store.transaction():
-            read = self._store.messages.unanswered("read") or self._store.messages.unanswered("pending", 1)
-            text = self._services.access.mask(text)
-            reply = Message(sender="sagent", text=text, thread=read[-1].thread, status="answered", failed=failed)
-            reply = self._store.messages.add(f"reply:{read[-1].id}", reply)
+            read = messages.unanswered("read") or messages.unanswered("pending", 1)
+            replies = {message.thread: messages.get(message.reply) for message in read if message.reply}
+            shown_in = next((message for message in reversed(read) if message.sender == "owner"), read[-1])
+            own = Message(sender="sagent", text=text, thread=shown_in.thread, status="answered", failed=failed)
+            own = messages.add(f"reply:{read[-1].id}", own)
             for message in read:
-                self._store.messages.mark(message.id, status="answered", reply=reply.id)
-            return reply
+                reply = replies.get(message.thread, own) if message.remote or not text else own
+                if not message.reply:
+                    is_private = message.sender == "member" and reply is own
+                    messages.send_back(
+                        message, self._receipt(message, failed) if is_private else reply.text, reply.failed
+                    )
+                messages.mark(message.id, status="answered", reply=reply.id)
+            return own
+
+    def _receipt(self, message: Message, failed: bool) -> str:
+        started = "".join(f" Started {task.id}: {task.title}." for task in self._store.tasks.asked_for_by(message.id))
+        return "sagent could not answer this.\nIts owner has been told why." if failed else f"Received.{started}"
 
     def _give_up(self, error: SagentError) -> None:
         """The failed turn leaves the window, or every later request would fail with it."""
@@ -133,8 +162,9 @@ class Router:
         self._services.park(outage)
         self._outage = outage
         self._awake.clear()
-        for message in (*self._store.messages.unanswered("read"), *self._store.messages.unanswered("pending")):
-            self._store.messages.mark(message.id, resumes=0)
+        with self._store.transaction():
+            for message in (*self._store.messages.unanswered("read"), *self._store.messages.unanswered("pending", 100)):
+                self._store.messages.mark(message.id, resumes=0)
 
     async def before_step(self) -> None:
         if self._steps >= _MOST_STEPS:
@@ -143,34 +173,9 @@ class Router:
             )
 
     def take_news(self) -> str:
-        store, window = self._store, self.window_tokens()
-        waiting = list(itertools.takewhile(lambda m: not _is_clear(m), store.messages.unanswered("pending", 200)))
-        described = [notes.describe_message(store, message, window) for message in waiting[:1]]
-        described += fitting((notes.describe_message(store, m, window) for m in waiting[1:]), window // 5)
-        if not (batch := waiting[: len(described)]):  # the rest waits for the next step
-            return ""
-        for message in batch:
-            store.messages.mark(message.id, status="read")
-        self._steps = 0
-        changed = store.tasks.take_unseen(notes.MOST_TASKS)
-        similar = self._similar.to(" ".join(message.text[:500] for message in batch), _MOST_SIMILAR)
-        firsts = {message.thread: message for message in reversed(batch)}.values()
-        parts = [
-            notes.describe_tasks(store, "task notes", changed, window // 10),
-            notes.take_feed_notes(store, window // 40),
-            notes.describe_tasks(store, "similar tasks", similar, window // 40),
-            *fitting(map(self._neighbours, firsts), window // 40),
-            *described,
-        ]
-        return "\n\n".join(filter(None, parts))
-
-    def _neighbours(self, message: Message) -> str:
-        """Only where the window does not hold them."""
-        earlier = self._store.messages.before(message, 2)
-        marks = [f"[{before.id}, " for before in earlier if before.sender == "owner"]
-        if any(mark in entry.text for entry in reversed(self._history.entries) for mark in marks):
-            return ""
-        return notes.describe_neighbours(self._store, message, earlier, self._store.mark("cleared") or 0)
+        if news := self._reading.take(self.window_tokens(), self._history.entries):
+            self._steps = 0
+        return news
 
     def is_interrupted(self) -> bool:
         return False
@@ -192,11 +197,14 @@ class Router:
         tasks = [task for task in tasks if not task.is_on_trial]
         tasks.sort(key=lambda task: (task.state.under_way, int(task.id[1:])), reverse=True)
         described = notes.describe_tasks(self._store, "open tasks", tasks, window // 10)
-        asked = [
-            notes.describe_message(self._store, m, self.window_tokens())
-            for m in self._store.messages.unanswered("read")
+        unseen = "".join(entry.text for entry in self._history.entries[len(self._history.seen) :])
+        earlier = (message for message in self._store.messages.unanswered("read") if f"[{message.id}, " not in unseen)
+        asked = [notes.describe_message(self._store, message, self.window_tokens()) for message in earlier]
+        return [
+            described,
+            notes.describe_feed(self._store, window // 30),
+            *fitting(asked[::-1], window // 2 - tokens_in(unseen))[::-1],
         ]
-        return [described, notes.describe_feed(self._store, window // 30), *fitting(asked[::-1], window // 3)[::-1]]
 
     def facts(self, window: int) -> dict[str, str]:
         tokens = min(self._services.settings.config.budget.memory_tokens, window // 8)
@@ -205,10 +213,6 @@ class Router:
             "[schedules and monitors]": notes.describe_watchers(self._store, window // 40),
             "[remembered]": memory.remembered(self._store, tokens),
         }
-
-
-def _is_clear(message: Message) -> bool:
-    return message.text.strip().lower() == CLEAR
 
 
 def _open_turn(entries: list[Entry]) -> list[Entry]:

@@ -7,13 +7,14 @@ from sagent.agent.tools import Change, Tool
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.recall import memory
-from sagent.recall.sight import ROUTERS
 from sagent.recall.stubs import scope_of
 from sagent.recall.tools import RecallTools
 from sagent.records import FeedItem, Message, Note, Origin, Task
 from sagent.router import proposals
+from sagent.router.authority import Authority
 from sagent.worker import dispatch
 from sagent.worker.control import Control
+from sagent.worker.members import require_shared
 from sagent.worker.services import Services
 
 _MOST_RELATED = 5
@@ -22,10 +23,11 @@ _MOST_RELATED = 5
 class RouterTools:
     def __init__(self, services: Services, control: Control) -> None:
         self._services, self._store, self._control = services, services.store, control
+        self._authority = Authority(self._store)
 
     def all(self) -> list[Tool]:
-        behind = RecallTools(self._store, lambda: ROUTERS)
-        changing = (self.start_task, self.tell_task, self.stop_task, self.remember, self.propose)
+        behind = RecallTools(self._store, self._authority.sight)
+        changing = (self.start_task, self.tell_task, self.stop_task, self.reply, self.remember, self.propose)
         looking = [Tool(method, acts=False, looks=True) for method in (behind.recall, behind.search)]
         return [*(Tool(method, acts=False) for method in changing), *looking]
 
@@ -43,17 +45,22 @@ class RouterTools:
         """Give one piece of work to a new Worker. title: like a commit's subject. request: the id of the message that
         asked (default: the newest). repo: a repository's name or path (default: where that message was typed).
         related: earlier tasks whose reports would help. model: only if the person names one."""
-        message = self._request(request)
+        message = self._authority.request(request)
         assert message.origin
         origin = self._origin(repo, message.origin) if repo.strip() else message.origin
+        if (member := _member(message)) and (origin.repo != message.origin.repo or uncommitted or model):
+            raise SagentError(
+                f"{member} is a member, who can ask only for committed work in the repository shared with them."
+            )
         ids = related.replace(",", " ").split() if isinstance(related, str) else related
         wish = Task(
             title=title,
             origin=origin,
             request=message.id,
             threads=_threads((), message, origin.repo),
-            related=tuple(dict.fromkeys(self._store.tasks.get(id).id for id in ids[:_MOST_RELATED])),
+            related=tuple(dict.fromkeys(self._task(id, message).id for id in ids[:_MOST_RELATED])),
             model=model.strip(),
+            member=member,
             read_only=read_only,
             uncommitted=uncommitted and not read_only,
         )
@@ -69,7 +76,7 @@ class RouterTools:
 
     async def tell_task(self, task: str, text: str, request: str = "") -> Change:
         """Pass a message to a task's Worker, resuming it if it has finished. request: as for start_task."""
-        message = self._request(request)
+        message = self._authority.request(request)
         assert message.origin
         words = message.text.strip()
         told = (
@@ -77,10 +84,8 @@ class RouterTools:
             if text.strip() == words
             else f"{text}\n\n(In their own words, which may cover other tasks too: {words})"
         )
-        id, tell = (
-            self._store.tasks.get(task).id,
-            await self._control.telling(task, told, message.origin.shell, by_person=False),
-        )
+        id = self._task(task, message).id
+        tell = await self._control.telling(id, told, message.origin.shell, by_person=False, member=_member(message))
 
         def apply(key: str) -> str:
             reached = tell(key)
@@ -89,17 +94,35 @@ class RouterTools:
 
         return Change(apply)
 
-    async def stop_task(self, task: str) -> Change:
+    async def stop_task(self, task: str, request: str = "") -> Change:
         """Stop a task. Its work is kept."""
-        return Change(lambda _: f"Stopped {self._control.stop(task).id}.")
+        id = self._task(task, self._authority.request(request), stopping=True).id
+        return Change(lambda _: f"Stopped {self._control.stop(id).id}.")
+
+    async def reply(self, to: str, text: str) -> Change:
+        """Answer a message from a member or another device, by its id. Members never see your plain text."""
+        message, text = self._store.messages.get(to), self._services.access.mask(text.strip())
+        if message.sender not in ("owner", "member") or not text:
+            raise SagentError("Give the id of a person's message, and some text.")
+        if message.sender == "member":
+            self._authority.refuse_quotes(text, message)
+
+        def apply(key: str) -> str:
+            self._store.messages.mark(message.id, reply=self._store.messages.reply(key, message, text).id)
+            return "Sent."
+
+        return Change(apply)
 
     async def remember(self, text: str, repo: str = "", request: str = "") -> Change:
         """Keep something for good, for you and for Workers. Quote the person exactly: only their own words make an
         instruction. repo: if it holds in one repository only. request: as for start_task."""
-        message, text = self._request(request), memory.checked(self._services.access.mask(text))
+        message, text = self._authority.request(request), memory.checked(self._services.access.mask(text))
         assert message.origin
         scope = repo_scope(self._origin(repo, message.origin).repo) if repo.strip() else None
-        candidates = [message] if request.strip() else self._store.messages.unanswered("read")[::-1]
+        if message.sender == "member":
+            raise SagentError("Only the owner can have something remembered.")
+        turn = [said for said in self._store.messages.unanswered("read")[::-1] if said.sender == "owner"]
+        candidates = [message] if request.strip() else turn
         quoted = ((said, words) for said in candidates if (words := memory.own_words(text, said.text)))
         source, words = next(quoted, (message, None))
         note = Note(kind="instruction" if words else "note", text=words or text, repo=scope, source=source.id)
@@ -116,17 +139,21 @@ class RouterTools:
     async def propose(self, command: str, request: str = "") -> Change:
         """Put a `sagent` command line in the feed, for the person to confirm with one key. It runs where the request
         was typed. Nothing happens until they do."""
-        origin = self._request(request).origin
+        message = self._authority.request(request)
+        origin = message.origin
         assert origin
         proposal, text = await proposals.prepare(self._services, command, origin)
+        text = f"The member {member} asks for this. {text}" if (member := _member(message)) else text
         item = FeedItem(kind="approval", text=text, repo=origin.repo, proposal=proposal)
         return Change(lambda _: f"{self._store.feed.open(f'proposal:{proposal}', item).id} asks the person:\n{text}")
 
-    def _request(self, id: str) -> Message:
-        message = self._store.messages.get(id) if id.strip() else self._store.messages.newest_read()
-        if message is None or message.sender != "owner":
-            raise SagentError(f"{id} is not a message from the person.", "Give the id of the message that asked.")
-        return message
+    def _task(self, id: str, message: Message, stopping: bool = False) -> Task:
+        task = self._store.tasks.get(id)
+        if task.is_on_trial and not stopping:
+            raise SagentError(f"{task.id} is a monitor's, and has proved nothing.", "Only the person can take it up.")
+        if message.sender == "member" and message.origin:
+            require_shared(task, message.origin)
+        return task
 
     def _origin(self, repo: str, typed_at: Origin) -> Origin:
         named = repo.strip()
@@ -138,6 +165,10 @@ class RouterTools:
             known = ", ".join(self._store.repos.newest(30)) or "none"
             raise SagentError(f"{repo} is not a repository.", f"The known ones: {known}. Otherwise ask for its path.")
         return typed_at if origin.folder == typed_at.repo else replace(origin, shell=typed_at.shell)
+
+
+def _member(message: Message) -> str | None:
+    return message.remote.name if message.remote and message.sender == "member" else None
 
 
 def _threads(known: tuple[str, ...], message: Message, repo: str | None) -> tuple[str, ...]:

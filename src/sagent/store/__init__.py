@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sagent.records import FeedItem, Message, Note, Task
+from sagent.records import FeedItem, Note, Task
 from sagent.store.database import Database
 from sagent.store.events import Events
 from sagent.store.feed import Feed
@@ -12,6 +12,7 @@ from sagent.store.letters import Letters
 from sagent.store.messages import Messages
 from sagent.store.notes import Notes
 from sagent.store.pages import Pages
+from sagent.store.relaying import Relaying
 from sagent.store.repos import Repos
 from sagent.store.spills import Spills
 from sagent.store.tasks import Tasks
@@ -26,7 +27,8 @@ class Store(Database):
         super().__init__(path)
         self.index = Index(self)
         self.pages = Pages(self, self.index)
-        self.messages = Messages(self, self.pages, Message)
+        self.relaying = Relaying(self)
+        self.messages = Messages(self, self.pages, self.relaying)
         self.tasks = Tasks(self, self.pages, Task)
         self.feed = Feed(self, self.pages, FeedItem)
         self.notes = Notes(self, self.pages, Note)

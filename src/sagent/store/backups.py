@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sagent.errors import SagentError, StorageError
 from sagent.paths import Home
-from sagent.records import FeedItem, Message, State
+from sagent.records import FeedItem, State
 from sagent.store import Store
 
 _DATABASE, _CONFIG, _FILES = "sagent.db", "config.toml", "files"
@@ -97,7 +97,6 @@ def _halt(store: Store) -> None:
             store.monitors.give_up(monitor.name, "a backup was restored")
         for message in (*store.messages.unanswered("read"), *store.messages.unanswered("pending")):
             text = "A backup was restored before this was answered.\nSend it again if it still applies."
-            reply = Message(sender="sagent", text=text, thread=message.thread, status="answered", failed=True)
-            store.messages.mark(
-                message.id, status="answered", reply=store.messages.add(f"reply:{message.id}", reply).id
-            )
+            reply = store.messages.reply(f"reply:{message.id}", message, text, failed=True)
+            store.messages.mark(message.id, status="answered", reply=reply.id)
+        store.relaying.empty()

@@ -14,6 +14,9 @@ class Events:
     def after(self, cursor: int, limit: int) -> list[Event]:
         return self._select("number > ? ORDER BY number LIMIT ?", cursor, limit)
 
+    def last_before(self, day: str) -> int:
+        return int(self._db.value("SELECT number FROM events WHERE at < ? ORDER BY number DESC LIMIT 1", day) or 0)
+
     def about(self, subject: str) -> list[Event]:
         return self._select("subject = ? ORDER BY number", subject)
 

@@ -3,11 +3,21 @@
 from typing import Any
 
 from sagent.records import Message
+from sagent.store.database import Database
+from sagent.store.pages import Pages
+from sagent.store.relaying import Relaying
 from sagent.store.table import Table
+from sagent.text import clip
+
+_LONGEST_SENT = 50_000
 
 
 class Messages(Table[Message]):
     name, letter, noun, hint = "messages", "m", "message", "Use an id that the conversation has shown."
+
+    def __init__(self, database: Database, pages: Pages, relaying: Relaying) -> None:
+        super().__init__(database, pages, Message)
+        self._relaying = relaying
 
     def add(self, key: str, message: Message) -> Message:
         """Store a message, unless its key was seen before."""
@@ -20,14 +30,40 @@ class Messages(Table[Message]):
                 self._db.emit("message", message.id, "created")
             return message
 
+    def reply(self, key: str, to: Message, text: str, failed: bool = False) -> Message:
+        """It goes to the thread of the message that it answers, and to that message's device."""
+        with self._db.transaction():
+            reply = self.add(
+                key, Message(sender="sagent", text=text, thread=to.thread, status="answered", failed=failed)
+            )
+            self.send_back(to, text, failed)
+            return reply
+
+    def send_back(self, to: Message, text: str, failed: bool = False) -> None:
+        if to.remote:
+            cause, _, fix = text.rpartition("\n")
+            self._relaying.post(
+                to.remote,
+                message=to.id,
+                **({"error": [cause, fix]} if failed else {"reply": clip(text, _LONGEST_SENT)}),
+            )
+
     def mark(self, id: str, **changes: Any) -> None:
         with self._db.transaction():
             self._update(id, **changes)
             self._db.touch(id)
 
-    def newest_read(self) -> Message | None:
-        """The last thing that a person said and the Router has seen."""
-        return next(iter(self.unanswered("read")[::-1]), None)
+    def newest_from_owner(self, limit: int) -> list[Message]:
+        said = "SELECT CAST(substr(subject, 2) AS INTEGER) FROM events WHERE change = 'created' AND kind = 'message'"
+        found = self._select(f"number IN ({said} ORDER BY number DESC LIMIT ?)", 2 * limit)
+        return [message for message in found if message.sender == "owner"]
+
+    def pending_by_thread(self) -> list[tuple[str, int, str, str]]:
+        """How many in each, and the first and the last."""
+        columns = "thread, count(*), 'm' || min(number), 'm' || max(number)"
+        return self._db.rows(
+            f"SELECT {columns} FROM messages WHERE status != 'answered' AND status = 'pending' GROUP BY +thread"
+        )
 
     def unanswered(self, status: str, limit: int = -1) -> list[Message]:
         return self._select("status != 'answered' AND status = ? ORDER BY number LIMIT ?", status, limit)

@@ -132,9 +132,12 @@ class Monitors(Named[Monitor]):
         first = "SELECT monitor FROM verdicts WHERE why IS NULL ORDER BY message LIMIT 1"
         return self._verdicts(f"why IS NULL AND +monitor = ({first}) ORDER BY message LIMIT ?", limit)
 
-    def settle(self, verdict: Verdict) -> None:
-        sql = "UPDATE verdicts SET why = ?, picked = ?, task = ? WHERE message = ? AND monitor = ?"
-        self._db.rows(sql, verdict.why, verdict.picked, verdict.task, int(verdict.message[1:]), verdict.monitor)
+    def settle(self, verdict: Verdict, is_final: bool) -> None:
+        changes = "why = ?, picked = ?, task = ?, gist = iif(?, gist, '')"
+        sql = f"UPDATE verdicts SET {changes} WHERE message = ? AND monitor = ?"
+        self._db.rows(
+            sql, verdict.why, verdict.picked, verdict.task, is_final, int(verdict.message[1:]), verdict.monitor
+        )
 
     def give_up(self, monitor: str, why: str) -> None:
         """With no gist, a repeat of the message gets its own chance."""

@@ -13,6 +13,7 @@ class Board:
         self.feed: dict[str, Json] = {item["id"]: item for item in opening["feed"]}
         self.tasks: dict[str, Json] = {}
         self.watchers: dict[str, Json] = {}  # schedules and monitors, by ids such as schedule:nightly
+        self.relay: Json | None = opening["relay"]
         self.today: Json = opening["today"]  # what the calls came to
         self.trouble = ""  # why the daemon cannot be reached
         self.learn(opening["tasks"])
@@ -39,6 +40,8 @@ class Board:
         elif event["kind"] == "watcher":
             self.watchers.pop(record["id"], None)
             self.learn_watchers([event["view"]] if event["view"] else [])
+        elif event["kind"] == "relay":
+            self.relay = event["view"]
         elif event["kind"] == "spent":
             self.today = event["today"]
         elif event["kind"] in ("connected", "disconnected"):

@@ -174,7 +174,7 @@ class ChatScreen(LiveScreen):
                 yield divider
             if event["kind"] == "message":
                 self._unanswered = event["record"]["sender"] == "owner"
-                self.composer.sent += [event["record"]["text"]] * self._unanswered
+                self.composer.sent += [event["record"]["text"]] * (self._unanswered and not event["record"]["via"])
             if block := conversation.block_for(event):
                 yield block
         yield from [divider] * is_due

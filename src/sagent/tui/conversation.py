@@ -47,7 +47,8 @@ class Said(Line):
         if self.has_class("sagent"):
             self.update(_Prose(text, self.app.current_theme.dark))
         else:
-            self.show(looks.plain(clip(text, 2000 if self.has_class("owner") else _LONGEST_SHOWN)))
+            via = looks.plain(f"{self.message['via']}: " if self.message.get("via") else "", "bold dim")
+            self.show(via + looks.plain(clip(text, 2000 if self.has_class("owner") or via else _LONGEST_SHOWN)))
 
 
 class Card(Line, can_focus=True):

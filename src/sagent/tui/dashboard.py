@@ -63,7 +63,7 @@ class Dashboard(LiveScreen):
 
     def on_mount(self) -> None:
         self.filter.display, self.filter.cursor_blink = False, False
-        self.set_interval(_AGEING_SECONDS, self.list.redraw)
+        self.set_interval(_AGEING_SECONDS, self._age)
         self._fill()
         (self.feed if self.feed.items else self.list).focus()
 
@@ -175,6 +175,10 @@ class Dashboard(LiveScreen):
         if self._came_from_chat:
             self.app.call_later(self.app.run_action, "chat")
 
+    def _age(self) -> None:
+        self.list.redraw()
+        self._frame()
+
     def _select(self) -> None:
         self.detail.point_at(self.subject)
         self._frame()
@@ -216,7 +220,9 @@ class Dashboard(LiveScreen):
         today, asides = board.today, self.host.opening["model"]
         if today["input"]:
             asides += f" · today {lines.spending(today)}, {today['cached'] / today['input']:.0%} cached"
-        status = Text.assemble(("sagent  ", "bold"), looks.health(board), looks.plain(f"  {asides}", "dim"))
+        status = Text.assemble(
+            ("sagent  ", "bold"), looks.health(board), looks.relay(board), looks.plain(f"  {asides}", "dim")
+        )
         self.query_one("#feed-title", Line).show(
             Text(" needs you" + f" ({len(self.feed.items)})" * bool(self.feed.items), "dim")
         )

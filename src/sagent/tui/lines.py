@@ -2,19 +2,16 @@
 
 import unicodedata
 from collections.abc import Sequence
-from datetime import datetime
 
 from sagent.protocol import Json
-from sagent.text import counted, in_dollars, printable
+from sagent.text import ago, counted, in_dollars, printable
 
 UNDER_WAY = ("queued", "working", "waiting")
 _MOST_TASKS_BILLED = 10  # the dearest
-_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 
 
 def age(time: str) -> str:
-    seconds = (datetime.now().astimezone() - datetime.fromisoformat(time)).total_seconds()
-    return next((f"{seconds // size:.0f}{unit}" for size, unit in _UNITS if seconds >= size), "now")
+    return "now" if (since := ago(time)) == "0s" else since
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -53,7 +50,7 @@ def verdict(task: Json) -> str:
     return "unchecked" if task["commit"] and task["state"] not in UNDER_WAY else "-"
 
 
-def next_steps(item: Json, prefix: str) -> str:
+def next_steps(item: Json, prefix: str, afar: bool) -> str:
     """How to answer a feed item. `prefix` is "/" in the chat, and "sagent " in a shell."""
     feed, tasks = (prefix, prefix) if prefix == "/" else (f"{prefix}feed ", f"{prefix}tasks ")
     id, task, state = item["id"], item["task"], item["task_state"]
@@ -67,25 +64,30 @@ def next_steps(item: Json, prefix: str) -> str:
         return f"{feed}answer {id} TEXT"
     if item["kind"] == "notice" or state == "done":
         return f"{feed}approve {id} (dismisses it)"
+    if afar:  # a device has only the feed's own commands
+        return (
+            f"{feed}approve {id} (merges it) | " * bool(state == "ready")
+            + f"{feed}answer {id} TEXT | {feed}deny {id} (drops it)"
+        )
     if state == "ready":
         return f"{tasks}merge {task} | {tasks}diff {task} | {tasks}tell {task} TEXT | {tasks}drop {task}"
     landing = f"{tasks}merge {task} --anyway" if state == "unproven" else f"{tasks}resume {task}"
     return f"{landing} | {tasks}tell {task} TEXT | {tasks}drop {task}"
 
 
-def feed_item(item: Json, prefix: str) -> str:
+def feed_item(item: Json, prefix: str, afar: bool = False) -> str:
     heading = f"{item['task']} asks: " if item["kind"] == "question" else ""
     # Indented, so that no line of a Worker's text can pass for another item.
     text = printable(item["text"]).replace("\n", "\n    ")
-    return f"{item['id']:<3} {heading}{text}\n    > {next_steps(item, prefix)}"
+    return f"{item['id']:<3} {heading}{text}\n    > {next_steps(item, prefix, afar)}"
 
 
 def closed(item: Json) -> str:
     return f"{item['id']} {item['answer']}.\n{item.get('said', '')}".strip()
 
 
-def feed_list(items: Sequence[Json], prefix: str) -> str:
-    return "\n\n".join(feed_item(item, prefix) for item in items) or "Nothing needs you."
+def feed_list(items: Sequence[Json], prefix: str, afar: bool = False) -> str:
+    return "\n\n".join(feed_item(item, prefix, afar) for item in items) or "Nothing needs you."
 
 
 def started(task: Json) -> str:
@@ -160,3 +162,13 @@ def usage_table(usage: Json) -> str:
     today = f"Today: {spending(usage['today'])}. The day's cap is {in_dollars(caps['daily_usd'])}"
     today += f", and {caps['daily_tokens']:,} tokens with no price." if usage["today"]["unpriced"] else "."
     return "\n".join([*[table(rows)] * bool(usage["days"]), today, *usage["warnings"]])
+
+
+def queued(sent: Json) -> str:
+    why = "sagent is away, and gets it when it is back" if sent["away"] else "sagent has not answered yet"
+    return f"{sent['id'][:8]} queued: {why}. `sagent relay replies --relay TOKEN` shows what comes of it."
+
+
+def relay_state(relay: Json) -> str:
+    heard = f"last heard {ago(relay['last_heard'])} ago" if relay["last_heard"] else "not heard from yet"
+    return f"{'connected' if relay['connected'] else 'not connected'}, {heard}"

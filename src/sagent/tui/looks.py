@@ -122,7 +122,9 @@ def feed_row(item: Json, task: Json | None, width: int) -> Text:
 
 
 def watcher_row(view: Json, width: int) -> Text:
-    style = {"failing": "red", "on": "green", "auto": "green", "observe": "blue"}.get(view["state"], "dim")
+    style = {"failing": "red", "held": "yellow", "on": "green", "auto": "green", "observe": "blue"}.get(
+        view["state"], "dim"
+    )
     when = view["when"] if view["kind"] == "schedule" else f"monitors {view['source']}"
     upcoming = f"next {watching.moment(view['next'][0])}" if view.get("next") and width >= _ROOMY else ""
     sizes = (16, 8, 24, 29 if width >= _ROOMY else 0)
@@ -164,3 +166,12 @@ def health(board: Board) -> Text:
     parts = [Text(f"{len(board.feed)} need{'s' * (len(board.feed) == 1)} you", "bold yellow")] if board.feed else []
     parts += [Text(f"{counts[name]} {name}", _STATES[name][1]) for name in ("working", "queued") if counts[name]]
     return Text.assemble((" · ", "dim")).join(parts) if parts else Text("all is quiet", "dim")
+
+
+def relay(board: Board) -> Text:
+    if not (link := board.relay):
+        return Text()
+    heard = (
+        f" {link['last_heard'][11:19]}" if link["connected"] else f" down, {lines.relay_state(link).partition(', ')[2]}"
+    )
+    return Text(f"  relay{' heard' * link['connected']}{heard}", "dim" if link["connected"] else "yellow")

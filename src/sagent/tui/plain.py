@@ -106,7 +106,7 @@ class PlainChat:
                 if rest := record["text"].removeprefix(shown).strip("\n"):
                     self._say(rest)
             elif record["id"] not in self._own:
-                self._say(f"(elsewhere) {_PROMPT}{record['text']}")
+                self._say(f"({record['via'] or 'elsewhere'}) {_PROMPT}{record['text']}")
 
     def _stream(self, text: str | None) -> None:
         """By whole lines, so that the prompt can stay beneath them."""

@@ -57,6 +57,9 @@ def schedule_table(schedules: Sequence[Json]) -> str:
 def schedule_text(view: Json) -> str:
     rows = [("when", view["when"] + f" ({view['tz']})" * ("watch" not in view and "every" not in view))]
     rows += [("next", ", ".join(map(moment, view["next"])))] * bool(view["next"])
+    rows += [("held", f"Its last run waits on {', '.join(view['held_by'])}, and the next on that.")] * bool(
+        view["held_by"]
+    )
     news = "when it starts to fail" if view["on"] == "failure" else "when it prints something new"
     news = {"failure": "whenever it fails", "output": "whenever it prints"}[view["on"]] if view["repeat"] else news
     if view["check"]:

@@ -78,7 +78,7 @@ class Rows(ScrollView, can_focus=True):
         self.cursor = max(0, min(self.cursor if cursor is None else cursor, len(items) - 1))
         if self.virtual_size.height != (height := max(len(items), 1)):
             self.virtual_size = Size(0, height)
-        if len(before) != len(items) or old_cursor != self.cursor or not items:
+        if len(before) != len(items) or old_cursor != self.cursor or not (items and self.size.height):
             self.refresh()
             return
         for row in range(self.scroll_offset.y, min(self.scroll_offset.y + self.size.height, len(items))):

@@ -16,7 +16,7 @@ def describe_workspace(run: Run) -> str:
         )
     if task.repo and (folder := folders_up_from(task)[0]):
         facts.append(f"The person asked from the folder {folder}.")
-    if task.repo and (task.read_only or task.uncommitted):
+    if task.repo and (task.read_only or task.uncommitted) and not task.member:
         facts.append(
             "The files are as the person has them now. If they have uncommitted edits, HEAD is a snapshot of those."
         )

@@ -61,7 +61,7 @@ async def _run_on_base(run: Run, check: Command, failure: CheckRun) -> CheckRun:
         is_tainted = bool(await run.workspace.worktree.keeper.leftovers())  # by what was built from the task's code
         result = await run_on(run, check, run.base, failure.commit)
         is_unfit = is_tainted or result.exit_code >= TIMED_OUT or _UNFIT_ENVIRONMENT.search(result.output)
-        if not ((result.exit_code and is_unfit) or task.monitor):
+        if task.is_the_owners and not (result.exit_code and is_unfit):
             run.store.repos.keep_base_check(key, result)
         return result
 

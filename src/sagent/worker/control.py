@@ -31,6 +31,9 @@ class Control:
     def __init__(self, services: Services, pool: Pool) -> None:
         self._services, self._store, self._pool = services, services.store, pool
 
+    def look_at_queue(self) -> None:
+        self._pool.fill()
+
     def start(self, plan: dispatch.Plan, key: str) -> Task:
         with self._store.transaction():
             if earlier := self._store.tasks.with_key(key):
@@ -42,7 +45,7 @@ class Control:
             self._store.pages.add(task.id, task.id, plan.brief)
             return task
 
-    async def telling(self, id: str, text: str, shell: Shell, by_person: bool = True) -> Act:
+    async def telling(self, id: str, text: str, shell: Shell, by_person: bool = True, member: str | None = None) -> Act:
         """Prepare to pass words on to a task; or, if it has been merged, to a new one that follows it.
 
         Only the person's own act gives it its money afresh.
@@ -51,7 +54,7 @@ class Control:
             raise SagentError("There is nothing to tell.", "Give the text after the task's id.")
         task = self._store.tasks.get(id)
         if task.state is State.MERGED:
-            plan = await self._follow_up(replace(task, origin=_joined(task.origin, shell)), text)
+            plan = await self._follow_up(replace(task, origin=_joined(task.origin, shell)), text, member)
             return lambda key: self.start(plan, key)
         if task.state is State.DONE:
             await self._pool.settled(task.id)
@@ -59,7 +62,11 @@ class Control:
         def tell(key: str) -> Task:
             spent = self._store.tasks.get(id).spent
             told = self._tell(task.id, self._services.access.mask(text), shell, key)
-            return told if by_person else self._store.tasks.update(id, spent=Spent(tokens=spent.tokens, usd=spent.usd))
+            return (
+                told
+                if by_person and not member
+                else self._store.tasks.update(id, spent=Spent(tokens=spent.tokens, usd=spent.usd))
+            )
 
         return tell
 
@@ -171,10 +178,10 @@ class Control:
             stop_waiting(self._store, task.id)
             return self._store.tasks.update(task.id, **changes)
 
-    async def _follow_up(self, earlier: Task, text: str) -> dispatch.Plan:
+    async def _follow_up(self, earlier: Task, text: str, member: str | None) -> dispatch.Plan:
         check = earlier.check if earlier.check and earlier.check.chosen_by == "person" else None
         wish = Task(title=text.strip().splitlines()[0], origin=earlier.origin, follows=earlier.id, check=check)
-        wish = replace(wish, base=earlier.base, uncommitted=earlier.uncommitted, model=earlier.model)
+        wish = replace(wish, base=earlier.base, uncommitted=earlier.uncommitted, model=earlier.model, member=member)
         brief = f"This follows {earlier.id}, which has been merged."
         return await dispatch.plan(self._services, wish, text, brief)
 

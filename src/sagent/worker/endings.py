@@ -19,6 +19,10 @@ def finish(run: Run, state: State, reason: str = "") -> None:
     is_proven = state is State.READY or (state is State.UNPROVEN and sum(bool(c.exit_code) for c in task.checks) == 1)
     if task.is_on_trial and not is_proven:
         return finish_quietly(run, reason or "It changes nothing.")
+    if task.silent and state is State.FAILED and _has_failed_before(run):
+        return finish_quietly(
+            run, f"It failed, as an earlier run did that is still in the feed. {reason}", State.DROPPED
+        )
     with store.transaction():
         _leave_merge(run, reason, f"See `sagent tasks show {run.id}`.")
         summary = storable("\n".join(filter(None, [reason, said]))) if state is State.FAILED else said
@@ -26,20 +30,17 @@ def finish(run: Run, state: State, reason: str = "") -> None:
         evidence = {"checks": (), "base_check": None} if state is State.DONE else {}
         run.update(state=state, phase=phase, summary=summary, silent=False, **evidence)
         keep_findings(store, task)
-        if task.silent and state is State.FAILED and _has_failed_before(run):
-            run.update(silent=True)
-        else:
-            _publish(run)
+        _publish(run)
     return None
 
 
-def finish_quietly(run: Run, why: str) -> None:
+def finish_quietly(run: Run, why: str, state: State = State.DONE) -> None:
     """Work that nobody asked for, and that has nothing to show. It can still be recalled."""
     task = run.task
     with run.store.transaction():
         stop_waiting(run.store, run.id)
         run.note(why)
-        state = State.DROPPED if task.monitor or task.commit else State.DONE
+        state = State.DROPPED if task.monitor or task.commit else state
         run.update(state=state, phase=Phase.RELEASE, summary=task.report.summary if task.report else why)
 
 
@@ -54,6 +55,8 @@ def _publish(run: Run) -> None:
     text = describe_result(task, run.store.repos.name_of(task.repo) if task.repo else None)
     withdraw_result(run.store, run.id)
     run.store.feed.open(f"result:{run.id}", FeedItem(kind="result", task=run.id, repo=task.repo, text=text))
+    if task.request:  # whoever asked from afar hears of it there
+        run.store.messages.send_back(run.store.messages.get(task.request), text)
 
 
 async def fail(run: Run, reason: str) -> None:

@@ -101,6 +101,6 @@ class TaskGate:
         return grants[-1].allowed if grants else None  # the repository's own comes last
 
     def _grants(self) -> list[Grant]:
-        """Those that name a port lead to the person's own services, which a monitor's task never gets."""
-        grants = [] if self._task.monitor else self._store.grants.applying_to(self._scope)
+        """Those that name a port lead to the person's own services, which only their own tasks get."""
+        grants = self._store.grants.applying_to(self._scope) if self._task.is_the_owners else []
         return [grant for grant in grants if grant.allowed]

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from dataclasses import dataclass
 
-from sagent.records import Event, Phase, State
+from sagent.records import Event, Phase, State, Task
 from sagent.worker.life import live
 from sagent.worker.services import Services
 
@@ -77,21 +77,31 @@ class Pool:
 
     def _fill(self) -> None:
         self._filling = None
-        if not self._open:
+        if not self._open or self._store.relaying.is_sorting():
             return
         most = self._services.settings.config.workers.max
         free = most - sum(live.has_slot for live in self._live.values())
-        runnable = self._store.tasks.runnable(True, most + len(self._live))
+        runnable = self._startable(True, most + len(self._live))
         asked = [id for id, yields in runnable.items() if not yields and id not in self._live]
         unasked = [id for id, yields in runnable.items() if yields and id not in self._live]
         yielding = [id for id, live in self._live.items() if live.has_slot and live.yields]
         self._make_room(yielding, len(asked) - free)
         # Monitors' tasks take at most a quarter of the slots.
         slotted = [*asked, *unasked[: max(0, max(1, most // 4) - len(yielding))]][: max(0, free)]
-        for id in [*slotted, *(id for id in self._store.tasks.runnable(False) if id not in self._live)]:
+        for id in [*slotted, *(id for id in self._startable(False) if id not in self._live)]:
             coroutine = asyncio.create_task(self._run(id, id in slotted), name=id)
             self._live[id] = _Live(coroutine, id in slotted, id in unasked)
             coroutine.add_done_callback(self._ended)
+
+    def _startable(self, needs_slot: bool, limit: int = -1) -> dict[str, bool]:
+        """What a backlog asks for waits until the Router has read all of it: a later message may take it back."""
+        runnable, backlog = self._store.tasks.runnable(needs_slot, limit), self._store.mark("catching up")
+        held = [
+            id
+            for id in runnable
+            if backlog and int(id[1:]) > backlog["after"] and _awaits_backlog(self._store.tasks.get(id))
+        ]
+        return {id: yields for id, yields in runnable.items() if id not in held}
 
     def _make_room(self, yielding: list[str], wanted: int) -> None:
         """A monitor's task goes back to the queue when requested work needs its slot."""
@@ -113,3 +123,7 @@ class Pool:
         del self._live[coroutine.get_name()]
         self._store.touch(coroutine.get_name())
         self.fill()
+
+
+def _awaits_backlog(task: Task) -> bool:
+    return bool(task.request) and task.state is State.QUEUED and not task.worktree

@@ -18,14 +18,10 @@ async def lack_of_proof(run: Run, commit: str) -> str | None:
     repro, changes = Command(task.report.repro, "worker"), await run.repo.changes(run.base, commit)
     if any(change.is_binary for change in changes):
         return "It changes a binary file, whose size cannot be told in lines."
-    # A script that the command names must be there too, or it would fail on the base for want of it.
-    tests = [
-        c.path
-        for c in changes
-        if c.how != "deleted" and (is_test(c.path) or (c.how == "added" and c.path in repro.command))
-    ]
+    # Every new file counts as a test, or a script would fail on the base merely for want of it.
+    tests = [c.path for c in changes if c.how == "added" or (c.how == "edited" and is_test(c.path))]
     if len(tests) == len(changes):
-        return "It changes nothing but tests."
+        return "It changes no code that was there."
     before = await run.repo.overlay(run.base, commit, tests)
     # On the fix before and after: a command that fails now and then, or only once, proves nothing.
     for tree in (commit, before, commit):

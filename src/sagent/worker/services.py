@@ -5,6 +5,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
 from sagent.config.schema import RepoSettings
@@ -16,6 +17,7 @@ from sagent.paths import Home
 from sagent.protocol import Json
 from sagent.records import Tally, Task, today
 from sagent.store import Store
+from sagent.vault import KeyringUnavailable, Vault
 from sagent.worker.budget import Budget
 from sagent.worker.outages import Outages
 from sagent.workspace.probe import probe_sandbox
@@ -27,7 +29,8 @@ _MANNERS_SECONDS = 0.05
 
 
 class Services:
-    def __init__(self, home: Home, store: Store, access: Access) -> None:
+    def __init__(self, home: Home, store: Store, access: Access, vault: Vault) -> None:
+        self.vault, self._unread_keys = vault, [name for name in vault.names() if "://" in name]
         self.home, self.store, self.access, self.settings = home, store, access, access.settings
         self.outages, self.budget = Outages(store, access), Budget(store, self.settings)
         self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -35,7 +38,7 @@ class Services:
         self.starting = asyncio.Semaphore(max(2, os.cpu_count() or 2))
         self.questions = asyncio.Semaphore(_MOST_QUESTIONS)  # read-only tasks skip the queue, but not without end
         self.is_talking = False
-        self.variables: dict[str, dict[str, str]] = {}  # by schedule: what they were in the shell that added it
+        self.variables: dict[str, dict[str, str]] = {}  # each schedule's, once read from the vault
         self.doing: dict[str, str] = {}
         self.watchers: set[Callable[[Json], None]] = set()
         self._proven: set[str] = set()
@@ -44,10 +47,16 @@ class Services:
         meter = _Meter(self, billed_as or role, task.id if task else None)
         return Model(self.access, role, meter, task.model if task else "")
 
+    async def know_keys(self) -> None:
+        """Before any text is taken in: a stored key must be masked in it even if it has not been used yet."""
+        for url in self._unread_keys:
+            with suppress(KeyringUnavailable):
+                self.access.hide(await self.vault.fetch(url, self.settings.env) or "")
+        self._unread_keys = []
+
     def settings_for(self, task: Task) -> RepoSettings:
-        """A monitor's task gets none of the person's files or variables, and always the sandbox."""
         settings = self.settings.for_repo(task.repo)
-        if task.monitor:
+        if not task.is_the_owners:
             return replace(settings, copy=[], env={}, sandbox="on")
         return replace(settings, env={name: self.access.mask(value) for name, value in settings.env.items()})
 

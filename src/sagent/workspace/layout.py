@@ -34,8 +34,8 @@ class Layout:
         self.home, self.temporary = self.own / "home", self.own / "tmp"
         self.workers_git, self.keepers_git = self.own / "git", self.own / "keeper"
         self.repository = fingerprint(main_checkout(self.checkout)) if self.checkout else "scratch"
-        # What a stranger's words set going must not leave anything for other tasks to install.
-        self.cache = self.own / "cache" if task.monitor else home.data / "cache" / self.repository
+        # What someone else's words set going must not leave anything for the owner's tasks to install.
+        self.cache = home.data / "cache" / self.repository if task.is_the_owners else self.own / "cache"
         self.kept_files = home.data / "files" / name
 
     def make(self) -> None:

@@ -54,6 +54,9 @@ class Repository:
         dirty = any(not line.startswith("#") for line in lines)
         return Head(None if branch == "(detached)" else branch, None if commit == "(initial)" else commit, dirty)
 
+    async def current_branch(self) -> str | None:
+        return await self.git("branch", "--show-current") or None
+
     async def read(self, commit: str, paths: Sequence[str]) -> dict[str, bytes | None]:
         """What those of the paths that exist hold, through symbolic links. A folder holds None."""
         wanted = [path for path in paths if "\n" not in path]

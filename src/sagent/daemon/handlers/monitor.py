@@ -20,7 +20,7 @@ _LONGEST_POLICY, _MOST_RATE = 4000, 10_000
 async def emit(
     call: Call, source: str, texts: list[str], sender: str = "", is_bot: bool = False, thread: str | None = None
 ) -> list[str]:
-    await call.daemon.know_keys()
+    await call.services.know_keys()
     for text in texts:
         check_size(text)
     mask, author = call.daemon.access.mask, one_line(sender, 100)
@@ -50,10 +50,11 @@ async def add(
     match: str = "",
     rate: str = "60/h",
     max_lines: int = 100,
+    branch: str | None = None,
     dry_run: bool = False,
 ) -> Json:
     await call.take_in(policy + match)
-    name, origin, base = await call.place_for_watcher(name)
+    name, origin, base = await call.place_for_watcher(name, branch)
     if not origin.repo:
         raise SagentError("A monitor fixes things in a repository, and you are in none.", "Name one with --repo.")
     gate.pattern(match)

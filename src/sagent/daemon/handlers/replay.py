@@ -27,7 +27,7 @@ async def steps(call: Call, id: str) -> Json:
             add("agent", entry["at"], f"calls {made['name']}", made["arguments"])
     if task.request:
         request = store.messages.get(task.request)
-        add("people", request.at, request.outside.source if request.outside else "you", request.text)
+        add("people", request.at, request.outside.source if request.outside else task.member or "you", request.text)
         if request.reply:
             reply = store.messages.get(request.reply)
             add("people", reply.at, "sagent", reply.text)

@@ -1,6 +1,7 @@
 """Adding schedules, looking at them, and running them."""
 
 import asyncio
+import json
 import os
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -34,10 +35,11 @@ async def add(
     read_only: bool = False,
     is_digest: bool = False,
     late: str | None = None,
+    branch: str | None = None,
 ) -> Json:
     """Only the stage `add` stores anything."""
     await call.take_in(check + prompt)
-    name, origin, base = await call.place_for_watcher(name)
+    name, origin, base = await call.place_for_watcher(name, branch)
     zone, now, store = await asyncio.to_thread(timing.zone_named, tz), call.daemon.scheduler.clock(), call.store
     if call.daemon.access.mask(check) != check or len(check) > _LONGEST_CHECK:
         raise SagentError(
@@ -49,6 +51,7 @@ async def add(
         )
     read = _watched(call, when, zone) if option == "watch" else timing.read(option, when, zone, now)
     named = [each for each in checking.variables_named(check, call.env) if call.env[each].strip()]
+    selectors = checking.selectors_in(call.env)
     schedule = Schedule(
         name=name,
         timing=read,
@@ -56,8 +59,10 @@ async def add(
         base=base,
         key=call.key,
         check=check.strip(),
-        path=call.env.get("PATH") or origin.shell["PATH"],
-        variables=tuple(dict.fromkeys([*(variables or ()), *(each for each in named if each not in origin.shell)])),
+        env=selectors,
+        variables=tuple(
+            dict.fromkeys([*(variables or ()), *(each for each in named if each not in origin.shell | selectors)])
+        ),
         timeout=timing.seconds_in(timeout, "--timeout"),
         on=on,
         repeat=repeat,
@@ -66,7 +71,7 @@ async def add(
         digest=is_digest,
         late=timing.seconds_in(late, "--late") if late is not None else None,
         due=timing.first_due(read, now),
-        last_news=digest.reach(store) if is_digest else "",
+        last_news=digest.first_reach(store) if is_digest else "",
     )
     store.schedules.require_free(schedule)
     call.services.variables[name] = {each: call.env[each] for each in schedule.variables}
@@ -74,6 +79,10 @@ async def add(
         return await _tried(call, schedule)
     files = await watches.files_under(schedule) if option == "watch" else None
     if stage == "add":
+        if schedule.variables:
+            await call.daemon.vault.store(
+                checking.vault_name(schedule), json.dumps(call.services.variables[name]), call.env
+            )
         with store.transaction():
             schedule = store.schedules.add(schedule)
             if files is not None:
@@ -131,7 +140,9 @@ async def remove(call: Call, id: str) -> Json:
         store.schedules.remove(schedule.name)
         if alert := store.feed.find(f"health:{schedule.name}"):
             store.feed.close(alert.id, "withdrawn")
-    return _changed(call, replace(schedule, due=None)) | {"state": "removed"}
+    view = _changed(call, replace(schedule, due=None)) | {"state": "removed"}
+    await call.daemon.vault.forget(checking.vault_name(schedule), call.env)
+    return view
 
 
 def _changed(call: Call, schedule: Schedule) -> Json:

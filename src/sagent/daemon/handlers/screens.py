@@ -27,6 +27,7 @@ async def opening(call: Call) -> Json:
         "tasks": [task_view(call.services, task, whole=False) for task in tasks],
         "conversation": await conversation(call, cursor + 1),
         "model": call.daemon.access.model("worker").value,
+        "relay": call.daemon.relaying.view(),
         "today": asdict(store.usage.of_day(today())),
         "repo": store.repos.name_of(repo) if (repo := call.origin().repo) else None,
     }

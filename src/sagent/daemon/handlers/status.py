@@ -1,6 +1,7 @@
 """How the daemon is, and where each setting comes from."""
 
 import os
+import sys
 from operator import attrgetter
 
 from sagent import __version__
@@ -30,11 +31,13 @@ async def show(call: Call, with_disk: bool = False) -> Json:
     return {
         "pid": os.getpid(),
         "version": __version__,
+        "service": "--service" in sys.argv,
         "started": daemon.started,
         "config": str(daemon.home.config),
         "state": str(daemon.home.state),
         "tasks": call.store.tasks.count_by_state(),
         "feed": call.store.feed.count_open(),
+        "relay": daemon.relaying.view(),
         "disk": await daemon.housekeeping.disk_use() if with_disk else None,
         "settings": settings
         | {key: {"value": found.value, "source": found.source or "default"} for key, found in chosen.items()},

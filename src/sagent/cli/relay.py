@@ -1,0 +1,175 @@
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from sagent.cli.shared import AsJson, Relay, Repo, connect, device, message_from, new_app, show
+from sagent.errors import SagentError, UsageError
+from sagent.network import is_loopback
+from sagent.protocol import Json
+from sagent.relay import codes
+from sagent.tui.lines import table
+
+app = new_app("A mailbox on a small server, which holds messages and webhooks while this machine is away.")
+
+Data = Annotated[Path, typer.Option(metavar="DIR", help="The relay's own folder.")]
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+
+
+@app.command()
+def serve(
+    data: Data,
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:8787",
+    cert: Annotated[Path | None, typer.Option(metavar="FILE", help="Serve TLS itself, with this chain.")] = None,
+    cert_key: Annotated[Path | None, typer.Option(metavar="FILE", help="The chain's private key.")] = None,
+    behind_tls: Annotated[bool, typer.Option("--behind-tls", help="Only a TLS proxy can reach --listen.")] = False,
+    mailbox_mb: Annotated[float, typer.Option(metavar="N", min=0.001, max=1e9, help="The size of each mailbox.")] = 500,
+    days: Annotated[float, typer.Option(metavar="N", min=0, help="How long a message is held.")] = 30,
+    rate: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Messages an hour, for each token or webhook.")
+    ] = 10_000,
+) -> None:
+    """Run the relay, in the foreground."""
+    import asyncio
+    import ssl
+
+    from sagent.relay import server
+    from sagent.relay.mailboxes import Limits, Mailboxes
+
+    try:
+        address = urlsplit(f"//{listen.strip()}")
+        host, port = address.hostname or "0.0.0.0", address.port
+    except ValueError:
+        port = None
+    if port is None:
+        raise UsageError(f"--listen {listen[:60]} is not a host and a port.", "Write it like 127.0.0.1:8787.")
+    if not (is_loopback(host) or cert or behind_tls):
+        fix = "Listen on 127.0.0.1 behind a TLS proxy, or give --cert; in a container behind one, --behind-tls."
+        raise SagentError(f"Plain HTTP on {host} is refused: it is not loopback.", fix)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH) if cert else None
+    try:
+        if tls and cert:
+            tls.load_cert_chain(cert, cert_key)
+    except OSError as error:
+        raise SagentError(
+            f"{cert} and its key cannot be used: {error}.", "Give PEM files as --cert and --cert-key."
+        ) from None
+    mailboxes = Mailboxes(data.expanduser(), Limits(int(mailbox_mb * 2**20), days, rate))
+    asyncio.run(
+        server.serve(mailboxes, host, port, tls, lambda port: print(f"The relay listens on {host}:{port}.", flush=True))
+    )
+
+
+@app.command()
+def invite(
+    data: Data,
+    url: Annotated[str, typer.Option("--url", metavar="URL", help="The relay's address, as others reach it.")],
+    as_json: AsJson = False,
+) -> None:
+    """On the relay's machine: make a code with which one daemon can join, within a day."""
+    from sagent.relay.mailboxes import Limits, Mailboxes
+
+    address, mailboxes = codes.checked_url(url), Mailboxes(data.expanduser(), Limits())
+    code = codes.pack(codes.INVITATION, address, mailboxes.invite())
+    mailboxes.close()
+    _show_secret({"code": code}, as_json, code, "Give it to `sagent relay connect`, on the machine with the daemon.")
+
+
+@app.command("connect")
+def join(
+    code: Annotated[str, typer.Argument(metavar="CODE", help="- reads standard input.")], as_json: AsJson = False
+) -> None:
+    """Join a relay."""
+    joined = connect().call("relay.connect", code=message_from([code]))
+    show(joined, as_json, "Joined {0[url]}. `sagent relay pair NAME` makes a token for a device.".format)
+
+
+@app.command()
+def disconnect(as_json: AsJson = False) -> None:
+    """Leave the relay. Every token and webhook ends, and what waits in the mailbox is lost."""
+    left = connect().call("relay.disconnect")
+    show(
+        left,
+        as_json,
+        lambda _: f"Left {left['url']}." + " It could not be told, so the mailbox stays there." * (not left["told"]),
+    )
+
+
+@app.command()
+def pair(
+    name: Name,
+    member: Annotated[
+        bool, typer.Option("--member", help="For a colleague, who can ask for work in this repository.")
+    ] = False,
+    repo: Repo = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a token for a device of your own, which can do all that you can in the chat and the feed."""
+    made = connect(repo).call("relay.add", name=name, role="member" if member else "owner")
+    place = f"in {made['repo']}" if made["repo"] else "outside any repository"
+    _show_secret(
+        made,
+        as_json,
+        made["token"],
+        f"It is shown once. `sagent send --relay TOKEN TEXT` then counts as typed {place}.",
+    )
+
+
+@app.command()
+def hook(name: Name, as_json: AsJson = False) -> None:
+    """Make an address and a secret for a webhook. Monitors see its messages as from the source NAME."""
+    show(connect().call("relay.add", name=name, role="hook"), as_json, _hook_text)
+
+
+@app.command("list")
+def list_senders(as_json: AsJson = False) -> None:
+    """List the tokens and webhooks."""
+    senders = connect().call("relay.every")
+    rows = [(each["name"], each["role"], each["created"][:10], each["repo"] or "-") for each in senders]
+    show(
+        senders,
+        as_json,
+        lambda _: table([("NAME", "ROLE", "SINCE", "REPOSITORY"), *rows]) if rows else "No token or webhook yet.",
+    )
+
+
+@app.command()
+def revoke(name: Name, as_json: AsJson = False) -> None:
+    """End a token or a webhook, and refuse what it has waiting at the relay."""
+    show(connect().call("relay.revoke", name=name), as_json, "{0[name]} is revoked.".format)
+
+
+@app.command()
+def replies(
+    relay: Relay = None,
+    last: Annotated[int, typer.Option(metavar="N", min=1, max=100, help="How many.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """On a device: show the latest replies and results for its token."""
+    if relay is None:
+        raise UsageError("There is no token.", "Give --relay TOKEN, or set SAGENT_RELAY.")
+    found = [reply for reply in device(relay).replies(last) if "reply" in reply or "error" in reply]
+    said = (
+        f"{r['at'][:16].replace('T', ' ')}  {r['to'][:8]}\n    "
+        + (r.get("reply") or " ".join(r.get("error", ()))).replace("\n", "\n    ")
+        for r in found
+    )
+    show(found, as_json, lambda _: "\n".join(said) or "No reply yet.")
+
+
+def _show_secret(made: Json, as_json: bool, secret: str, advice: str) -> None:
+    """Alone on standard output, so that `$(…)` gets just that."""
+    show(made, as_json, lambda _: secret)
+    if not as_json:
+        typer.echo(advice, err=True)
+
+
+def _hook_text(made: Json) -> str:
+    signature = '$(printf %s "$BODY" | openssl dgst -sha256 -hmac "$SECRET" | sed \'s/.* //\')'
+    return (
+        f"{table([('address', made['url']), ('secret', made['secret'])])}\n"
+        "They are shown once. Give both to GitHub or Gitea; or from a script:\n"
+        f'  curl {made["url"]} --data-raw "$BODY" -H "X-Sagent-Signature: {signature}"\n'
+        f"`sagent monitor add {made['name']}` judges what comes."
+    )

@@ -1,0 +1,216 @@
+"""The relay, as the daemon sees it: joining and leaving, pairing, and doing what devices ask."""
+
+import asyncio
+import importlib
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING, Literal
+
+from sagent.errors import SagentError, StorageError, explained
+from sagent.intake.sorting import Sorting
+from sagent.protocol import Json
+from sagent.records import Arrival, Origin, Remote, Sender
+from sagent.relay import codes
+from sagent.relay.wire import hashed
+from sagent.vault import KeyringUnavailable
+from sagent.worker.control import Control
+from sagent.worker.services import Services
+
+if TYPE_CHECKING:
+    from sagent.intake.link import Link
+
+log = logging.getLogger(__name__)
+
+_SECRET = "relay"
+_PAUSE_AFTER_FAULT_SECONDS = 5
+_FOR_OWNERS = ("feed.every", "feed.approve", "feed.deny", "feed.answer")
+
+
+class Relaying:
+    def __init__(self, services: Services, control: Control) -> None:
+        self._services, self._store, self._vault = services, services.store, services.vault
+        self._sorting, self._changing = Sorting(services, control), asyncio.Lock()
+        self._link: Link | None = None
+        self._running: asyncio.Task[None] | None = None
+        self._trouble = "Connecting."
+
+    async def run(self, on_sorted: Callable[[int], None], call: Callable[[Sender, Arrival], Awaitable[object]]) -> None:
+        async def keep(work: Callable[[], Awaitable[None]]) -> None:
+            while True:
+                try:
+                    await work()
+                except StorageError:
+                    log.exception("what came through the relay must wait")
+                    await asyncio.sleep(_PAUSE_AFTER_FAULT_SECONDS)
+
+        async def sort() -> None:
+            await self._store.until(self._store.relaying.INBOX, self._store.relaying.is_sorting)
+            on_sorted(await self._sorting.hand_out())
+
+        self._start()
+        try:
+            await asyncio.gather(keep(sort), keep(lambda: self._serve_a_call(call)))
+        finally:
+            await self._stop()
+
+    def view(self) -> Json | None:
+        if not (url := self._store.mark("relay")):
+            return None
+        link = self._link
+        trouble, heard = (link.trouble, link.last_heard) if link else (self._trouble, self._store.mark("relay heard"))
+        return {
+            "url": url,
+            "connected": not trouble,
+            "trouble": trouble,
+            "last_heard": heard,
+            "refused": link.refused if link else 0,
+        }
+
+    async def connect(self, code: str, env: dict[str, str]) -> None:
+        url, invitation = codes.unpack(codes.INVITATION, code)
+        await _load()
+        from sagent.intake.unsealing import Keys
+        from sagent.relay.line import Line
+
+        async with self._changing:
+            if joined := self._store.mark("relay"):
+                raise SagentError(f"This daemon has joined {joined} already.", "`sagent relay disconnect` leaves it.")
+            # Kept before it is used, and for this invitation alone: after a lost answer the same command works again.
+            if self._store.mark("relay invitation") != hashed(invitation.hex()):
+                await self._vault.store(_SECRET, os.urandom(codes.SECRET_BYTES).hex(), env)
+                self._store.set_mark("relay invitation", hashed(invitation.hex()))
+            async with aclosing(Line(url, invitation.hex(), self._services.settings.env)) as line:
+                await line.ask("join", token=hashed(Keys(url, await self._secret()).bearer))
+            with self._store.transaction():
+                for name, value in (("relay", url), ("relay heard", None), ("relay invitation", None)):
+                    self._store.set_mark(name, value)
+            self._start()
+        await self.linked()
+
+    async def disconnect(self) -> bool:
+        """False if the relay could not be told. Every token is dead all the same."""
+        async with self._changing:
+            self._require_joined()
+            was_told = False
+            with suppress(SagentError):
+                async with aclosing((await self.linked()).line()) as line:
+                    await self._stop()
+                    was_told = bool(await line.ask("leave"))
+            await self._stop()
+            with self._store.transaction():
+                self._store.set_mark("relay", None)
+                self._store.relaying.empty()
+                for id in self._store.relaying.senders():
+                    self._store.relaying.remove_sender(id)
+            await self._vault.forget(_SECRET, self._services.settings.env)
+            self._show()
+            return was_told
+
+    async def add(self, name: str, role: Literal["owner", "member", "hook"], origin: Origin, key: str) -> Json:
+        link = await self.linked()
+        sender = Sender(link.keys.id_for(key), name, role, origin)
+        bearer, shown = link.keys.bearer_of(sender), link.keys.shown_for(sender)
+        async with link.pairing, aclosing(link.line()) as line:
+            self._store.relaying.add_sender(sender)
+            try:
+                await line.ask(
+                    "senders",
+                    add={"id": sender.id, "kind": "hook" if role == "hook" else "device", "token": hashed(bearer)},
+                )
+            except BaseException:
+                self._store.relaying.remove_sender(sender.id)
+                raise
+        self._services.access.hide(shown)
+        return {"name": name, "role": role} | (
+            {"url": f"{link.keys.url}/hook/{bearer}", "secret": shown} if role == "hook" else {"token": shown}
+        )
+
+    async def revoke(self, name: str) -> Sender:
+        """It holds from this commit, whether or not the relay can be told."""
+        if not (sender := self._store.relaying.named(name)):
+            raise SagentError(f"There is no token or webhook named {name[:60]}.", "`sagent relay list` shows them.")
+        self._store.relaying.remove_sender(sender.id)
+        with suppress(SagentError):
+            async with aclosing((link := await self.linked()).line()) as line:
+                await link.drop_revoked(line)
+        return sender
+
+    async def linked(self) -> "Link":
+        self._require_joined()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(15):
+                return await self._store.until("relay", lambda: self._link)
+        raise SagentError(self._trouble, "See `sagent status`.")
+
+    def _require_joined(self) -> None:
+        if not self._store.mark("relay"):
+            raise SagentError("This daemon has joined no relay.", "`sagent relay connect CODE` joins one.")
+
+    def _start(self) -> None:
+        if url := self._store.mark("relay"):
+            self._running = asyncio.create_task(self._keep_linked(url))
+
+    async def _stop(self) -> None:
+        running, self._running, self._link = self._running, None, None
+        if running:
+            running.cancel()
+            await asyncio.wait([running])
+
+    async def _keep_linked(self, url: str) -> None:
+        await _load()
+        from sagent.intake.link import Link
+        from sagent.intake.unsealing import Keys
+
+        while self._link is None:
+            try:
+                self._link = Link(self._services, Keys(url, await self._secret()), self._show)
+            except SagentError as error:
+                self._trouble = str(error)
+                await asyncio.sleep(6 * _PAUSE_AFTER_FAULT_SECONDS)
+        for sender in self._store.relaying.senders().values():
+            self._services.access.hide(self._link.keys.shown_for(sender))
+        self._store.touch("relay")
+        await self._services.know_keys()
+        await self._link.run()
+
+    async def _secret(self) -> bytes:
+        try:
+            secret = await self._vault.fetch(_SECRET, self._services.settings.env)
+        except KeyringUnavailable as reason:
+            raise SagentError(f"The relay's key is in the keyring, but {reason}.", "Unlock it.") from None
+        if not secret:
+            raise SagentError(
+                "The relay's key is not on this machine.", "Run `sagent relay disconnect`, and connect afresh."
+            )
+        return bytes.fromhex(secret)
+
+    async def _serve_a_call(self, call: Callable[[Sender, Arrival], Awaitable[object]]) -> None:
+        """One at a time, after the messages that came with it. It leaves the inbox with its answer."""
+        relaying = self._store.relaying
+        found = await self._store.until(
+            relaying.INBOX, lambda: None if relaying.is_sorting() else relaying.released("call", 1)
+        )
+        ((number, arrival),), answer = found.items(), dict[str, object]()
+        if sender := relaying.senders().get(arrival.sender):
+            try:
+                if sender.role != "owner" or arrival.method not in _FOR_OWNERS:
+                    raise SagentError("This token can only send messages.", "The feed is for the owner's own devices.")
+                answer = {"result": await call(sender, arrival)}
+            except StorageError:
+                raise
+            except Exception as error:  # noqa: BLE001
+                answer = {"error": [explained(error).cause, explained(error).fix]}
+        with self._store.transaction():
+            relaying.done_with(number)
+            relaying.post(Remote(arrival.sender, "", arrival.request), **answer)
+
+    def _show(self) -> None:
+        if self._services.watchers:
+            self._services.broadcast({"kind": "relay", "view": self.view()})
+
+
+async def _load() -> None:
+    """Only a daemon that has a relay pays for its HTTP client and ciphers, and its loop does not wait for them."""
+    await asyncio.to_thread(importlib.import_module, "sagent.intake.link")

@@ -1,0 +1,90 @@
+"""The daemon's end of the relay: who may send, what has come, and what is to go back."""
+
+import json
+import os
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from sagent.errors import SagentError
+from sagent.records import Arrival, Remote, Sender, now
+from sagent.store.database import Database
+
+_SENDER, _ARRIVAL = TypeAdapter(Sender), TypeAdapter(Arrival)
+
+
+class Relaying:
+    INBOX, OUTBOX = "inbox", "outbox"
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def senders(self) -> dict[str, Sender]:
+        return {
+            id: _SENDER.validate_json(body) for id, body in self._db.rows("SELECT id, body FROM senders ORDER BY name")
+        }
+
+    def named(self, name: str) -> Sender | None:
+        body = self._db.value("SELECT body FROM senders WHERE name = ?", name.strip())
+        return _SENDER.validate_json(body) if body else None
+
+    def add_sender(self, sender: Sender) -> None:
+        if (earlier := self.named(sender.name)) and earlier.id != sender.id:
+            raise SagentError(
+                f"There is a token or webhook named {earlier.name} already.",
+                "`sagent relay revoke` it, or choose another name.",
+            )
+        self._db.rows(
+            "INSERT OR IGNORE INTO senders VALUES (?, ?, ?)", sender.id, sender.name, _SENDER.dump_json(sender).decode()
+        )
+
+    def remove_sender(self, id: str) -> None:
+        self._db.rows("DELETE FROM senders WHERE id = ?", id)
+
+    def is_new(self, digest: bytes) -> bool:
+        """True only the first time that it is asked."""
+        return bool(self._db.rows("INSERT OR IGNORE INTO taken VALUES (?) RETURNING 1", digest))
+
+    def hold(self, arrival: Arrival, turn: str) -> None:
+        self._db.rows("INSERT INTO inbox (turn, body) VALUES (?, ?)", turn, _ARRIVAL.dump_json(arrival).decode())
+
+    def is_holding(self) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM inbox WHERE released = 0 LIMIT 1"))
+
+    def release(self) -> None:
+        self._db.rows("UPDATE inbox SET released = 1 WHERE released = 0")
+        self._db.touch(self.INBOX)
+
+    def released(self, turn: str, limit: int) -> dict[int, Arrival]:
+        sql = "SELECT number, body FROM inbox WHERE released = 1 AND turn = ? ORDER BY number LIMIT ?"
+        return {number: _ARRIVAL.validate_json(body) for number, body in self._db.rows(sql, turn, limit)}
+
+    def is_sorting(self) -> bool:
+        """A backlog is half handed out, so nothing may act on any of it yet."""
+        return bool(self._db.rows("SELECT 1 FROM inbox WHERE released = 1 AND turn IN ('stop', 'message') LIMIT 1"))
+
+    def move(self, number: int, turn: str) -> None:
+        self._db.rows("UPDATE inbox SET turn = ? WHERE number = ?", turn, number)
+
+    def done_with(self, number: int) -> None:
+        self._db.rows("DELETE FROM inbox WHERE number = ?", number)
+
+    def empty(self) -> None:
+        for table in ("inbox", "outbox"):
+            self._db.rows(f"DELETE FROM {table} WHERE true")
+
+    def post(self, remote: Remote, **content: object) -> None:
+        """For a device, about one of its requests."""
+        body = {"device": remote.device, "to": remote.request, "id": os.urandom(8).hex(), "at": now()} | content
+        self._db.rows("INSERT INTO outbox (body) VALUES (?)", json.dumps(body))
+        self._db.touch(self.OUTBOX)
+
+    def unposted(self, limit: int) -> dict[int, Any]:
+        return {
+            number: json.loads(body)
+            for number, body in self._db.rows("SELECT * FROM outbox ORDER BY number LIMIT ?", limit)
+        }
+
+    def posted_up_to(self, number: int) -> None:
+        with self._db.transaction(durable=False):
+            self._db.rows("DELETE FROM outbox WHERE number <= ?", number)

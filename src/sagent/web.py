@@ -1,0 +1,36 @@
+"""An HTTP client with the person's proxy and certificates. Redirects stay off, so that a secret goes to one address."""
+
+import functools
+import ssl
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+import httpx2
+
+from sagent.errors import SagentError
+from sagent.network import users_proxy
+
+
+def http_client(url: str, env: Mapping[str, str]) -> httpx2.AsyncClient:
+    address = urlsplit(url)
+    proxy = users_proxy(env, address.scheme, address.hostname or "")
+    try:
+        roots = env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE"), env.get("SSL_CERT_DIR")
+        trust = _trust(*roots) if address.scheme == "https" else _trust_nobody()
+        return httpx2.AsyncClient(verify=trust, proxy=proxy, trust_env=False)
+    except (OSError, ValueError, ImportError) as error:
+        fix = "Mend SSL_CERT_FILE or HTTPS_PROXY, then run `sagent daemon restart`."
+        raise SagentError(f"The certificate or proxy settings cannot be used: {error}", fix) from None
+
+
+@functools.cache
+def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
+    if file or folder:
+        return ssl.create_default_context(cafile=file, capath=folder)
+    return httpx2.create_ssl_context(trust_env=False)
+
+
+@functools.cache
+def _trust_nobody() -> ssl.SSLContext:
+    """Plain HTTP needs no certificates, and loading them costs 30 ms."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
