@@ -86,7 +86,8 @@ def transcript_rows(entry: Json, number: int, width: int, opened: set[str]) -> I
         yield from wrapped(Text.assemble(("you ", "bold cyan"), looks.plain(steering[:2000])), width)
     else:
         lines = text.strip().splitlines() or [""]
-        gist = lines[-1] if lines[-1].startswith("[") else lines[0]
+        heading = next((line for line in lines if entry["kind"] == "said" and line.startswith("# Task: ")), lines[0])
+        gist = lines[-1] if lines[-1].startswith("[") else heading
         is_bad = gist.startswith(("Error:", "[exit")) and gist != "[exit 0]"
         label = looks.plain(one_line(gist.lstrip("# "), 300), "red" if is_bad else "dim")
         yield from _folded(label, text, str(number), opened, width, indent=2 * (entry["kind"] == "result"), shown=gist)
