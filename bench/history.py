@@ -89,7 +89,7 @@ with fresh_world() as empty, fresh_world() as full:
     for _ in range(400):  # in turns, so that both meet the same load
         text = prose(12)
         for world, times in turns.items():
-            times.append(timed(lambda: world.client.call("chat.send", text=text)) * 1000)  # noqa: B023
+            times.append(timed(lambda: world.direct.call("chat.send", text=text)) * 1000)  # noqa: B023
     time.sleep(2)
     memory = [psutil.Process(world.pid).memory_info().rss / 2**20 for world in turns]
     for name, unit, (before, after) in (("Turn", "ms", map(statistics.median, turns.values())), ("RSS", "MB", memory)):
@@ -105,7 +105,7 @@ with fresh_world() as empty, fresh_world() as full:
         "a Chinese word": lambda: chinese(2),
     }
     for name, query in kinds.items():
-        times = [timed(lambda: full.client.call("recall.search", query=query())) for _ in range(100)]  # noqa: B023
+        times = [timed(lambda: full.direct.call("recall.search", query=query())) for _ in range(100)]  # noqa: B023
         row(f"Search for {name}, p95", p95(times) * 1000, "ms", 50)
     for command in ("recall t5", "recall th1", "usage", "search needle", "backup ../backup"):
         row(f"sagent {command}", timed(lambda: full.run(*command.split())), "s")  # noqa: B023

@@ -19,7 +19,6 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 from harness import FIX, World, bash, done, poll  # noqa: E402
 
-from sagent.client import Client  # noqa: E402
 from sagent.scripted.endpoint import ScriptedEndpoint  # noqa: E402
 from sagent.scripted.script import Answer, call  # noqa: E402
 
@@ -38,7 +37,7 @@ def fresh_world(workers=8):
         world.configure(f"[workers]\nmax = {workers}\n")
         os.environ.clear()
         os.environ.update(world.env)
-        world.client = Client(world.repo.path)
+        world.direct = world.client()
         try:
             world.run("send", "warm up")
             yield world
@@ -68,7 +67,7 @@ def start_many(world, count, *steps):
         world.worker(f"Task {number}", *steps)
     starts = Answer(calls=[("start_task", {"title": f"Task {number}"}) for number in range(count)])
     world.route(lambda news: starts if "start them" in news else Answer("Hello."))
-    world.client.call("chat.send", text="start them", wait=False)
+    world.direct.call("chat.send", text="start them", wait=False)
 
 
 def commands_running(world):
@@ -82,7 +81,7 @@ def talking():
         delays = []
         for _ in range(30):
             start = time.monotonic()
-            world.client.call("chat.send", text="hello")
+            world.direct.call("chat.send", text="hello")
             delays.append(world.endpoint.requests[-1].at - start)
         row("Warm send to model request", statistics.median(delays) * 1000, "ms", 12)
         world.task("Look")
@@ -109,7 +108,7 @@ def eight_tasks():
         delays = []
         for number in range(8):
             calls, start = len(world.endpoint.requests), time.monotonic()
-            world.client.call("tasks.tell", id=f"t{number + 1}", text="Hurry")
+            world.direct.call("tasks.tell", id=f"t{number + 1}", text="Hurry")
             delays.append(poll(lambda calls=calls: world.endpoint.requests[calls:])[0].at - start)
         row("Steering reaches a Worker during a long command", statistics.median(delays), "s", 0.05)
 
@@ -124,7 +123,7 @@ def eight_tasks():
 def busy_chat():
     def chat():
         time.sleep(0.05)
-        return timed(lambda: world.client.call("chat.send", text="hello")) * 1000
+        return timed(lambda: world.direct.call("chat.send", text="hello")) * 1000
 
     with fresh_world(workers=64) as world:
         start_many(world, 64, bash("touch started; sleep 600"), WAIT)
@@ -140,7 +139,7 @@ def finishing():
     with fresh_world() as world:
         start = time.monotonic()
         start_many(world, 32, FIX, done(check="true"))
-        poll(lambda: len(world.client.call("feed.every")) == 32, 120)
+        poll(lambda: len(world.direct.call("feed.every")) == 32, 120)
         row("32 tasks from one message to checked results", time.monotonic() - start, "s")
         row("Router calls for those 32 results", len(world.router_requests) - 3, "", 0)
         row("Merge command", timed(lambda: world.run("tasks", "merge", "t1")), "s")

@@ -32,7 +32,7 @@ def live(world, token):
                 await asyncio.sleep(0.1)
                 calls, start = len(world.endpoint.requests), time.monotonic()
                 if number % 2:
-                    world.client.call("chat.send", text="hello")
+                    world.direct.call("chat.send", text="hello")
                 else:
                     request = {"id": str(number), "at": time.time(), "method": "send", "params": {"text": "hello"}}
                     await line.post(f"send?id={number}", outward.close(request))

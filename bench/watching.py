@@ -19,7 +19,7 @@ def schedules():
     with fresh_world() as world:
         for number in range(1000):
             option, when = ("every", f"{number + 60}m") if number % 2 else ("cron", f"{number % 60} 3 29 2 *")
-            world.client.call("schedule.add", name=f"s{number}", option=option, when=when, tz="UTC", check="true")
+            world.direct.call("schedule.add", name=f"s{number}", option=option, when=when, tz="UTC", check="true")
         row("Idle CPU in 30 s, with 1,000 schedules", idle_cpu(world), "s", 0.01)
         row("sagent schedule list", timed(lambda: world.run("schedule", "list")), "s")
         row("sagent schedule add", timed(lambda: world.run("schedule", "add", "w", "--watch", ".")), "s")
@@ -30,10 +30,10 @@ def schedules():
 def flood():
     def chat():
         time.sleep(0.1)
-        return timed(lambda: world.client.call("chat.send", text="hello")) * 1000
+        return timed(lambda: world.direct.call("chat.send", text="hello")) * 1000
 
     def stored():
-        return world.client.call("recall.show", id="th2")["pages"] * 30
+        return world.direct.call("recall.show", id="th2")["pages"] * 30
 
     chance = random.Random(6)
     with fresh_world() as world:

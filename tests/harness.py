@@ -22,6 +22,8 @@ KEY = "sk-dummy-canary-0123456789abcdef"
 BUGGY = "def add(a, b):\n    return a - b\n"
 FIXED = "def add(a, b):\n    return a + b\n"
 ADDS = "python3 -c 'import calc; assert calc.add(2, 3) == 5'"
+_NO_DAEMON = {"--help", "--relay", "--data"}
+_ENVIRONMENT = threading.Lock()
 
 
 def poll(look, seconds=40):
@@ -100,7 +102,7 @@ class Repo:
 
 class World:
     def __init__(self, root, endpoint, forked=False):
-        """With `forked`, the first daemon comes from the nursery. Commands start any later one, as ever."""
+        """With `forked`, a daemon that is needed comes from the nursery, and not from the command."""
         self.forked = forked
         self.root, self.endpoint, self.home = root, endpoint, root / "sagent"
         self.router_steps = lambda request: Answer("Hello.")
@@ -185,8 +187,8 @@ class World:
 
     def spawn(self, *arguments, cwd=None, env=None, **options):
         environment = {name: value for name, value in (self.env | (env or {})).items() if value is not None}
-        if arguments and arguments[0] not in ("config", "daemon", "demo") and "--help" not in arguments:
-            self.fork_first_daemon(environment)
+        if arguments and arguments[0] not in ("config", "daemon", "demo", "restore") and not _NO_DAEMON & set(arguments):
+            self.fork_daemon(environment)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         process = subprocess.Popen([SAGENT, *arguments], cwd=cwd or self.repo.path, env=environment, **pipes)
         self.background.append(process)
@@ -213,9 +215,12 @@ class World:
 
     def ask(self, method, **params):
         """For looking on and setting the scene: the command for each would double the time that the tests take."""
-        self.fork_first_daemon(self.env)
-        with mock.patch.dict(os.environ, self.env, clear=True):
-            return Client(self.repo.path if self.repo.path.exists() else self.root).call(method, **params)
+        self.fork_daemon(self.env)
+        return self.client().call(method, **params)
+
+    def client(self):
+        with _ENVIRONMENT, mock.patch.dict(os.environ, self.env, clear=True):
+            return Client(self.repo.path if self.repo.path.exists() else self.root)
 
     def start(self, title, *steps, flags=(), check=None, **options):
         self.worker(title, *steps or [done()])
@@ -248,17 +253,20 @@ class World:
 
     # The daemon
 
-    def fork_first_daemon(self, env):
-        state = self.home / "state"
-        if self.forked and env.get("SAGENT_HOME") == str(self.home) and not (state / "daemon.lock").exists():
-            self.forked = False
-            state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    def fork_daemon(self, env):
+        if self.forked and env.get("SAGENT_HOME") == str(self.home) and self.client().holder() is None:
+            (state := self.home / "state").mkdir(mode=0o700, parents=True, exist_ok=True)
+            (state / "daemon.sock").unlink(missing_ok=True)
             pid = fork_daemon(env, state / "daemon.stderr")
             poll(lambda: (state / "daemon.sock").exists() or not is_running(pid))
 
     @property
     def pid(self):
         return self.ask("status.show")["pid"]
+
+    def restart(self):
+        self.client().stop()
+        return self.pid
 
     def kill_daemon(self):
         pid = int((self.home / "state/daemon.lock").read_text())
@@ -269,8 +277,7 @@ class World:
         for process in self.background:
             process.kill()
             process.communicate() if process.stdin is None or not process.stdin.closed else process.wait()
-        with mock.patch.dict(os.environ, self.env, clear=True):
-            Client().stop()
+        self.client().stop()
 
 
 def is_running(pid):

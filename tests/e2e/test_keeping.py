@@ -19,7 +19,7 @@ def test_a_backup_brings_everything_back_and_resumes_nothing(world):
     world.run("config", "set", "workers.max", "5")
     (plot := Path(world.show("t1")["files"][0])).unlink()
     assert "Add --yes" in world.refusal("restore", str(file))
-    world.run("daemon", "stop")
+    world.client().stop()
     (world.home / "state/sagent.db").write_bytes(b"damaged" * 1000)
 
     before = Path(world.json("restore", str(file), "--yes")["before"])
@@ -60,7 +60,7 @@ def test_old_output_and_idle_worktrees_are_reclaimed_and_no_work_with_them(world
     assert world.ask("recall.search", query="9000 quokka")[0]["page"] > 1
     world.configure("[keep]\noutput_days = 1e-9\nworktree_days = 1e-9\n")
 
-    world.run("daemon", "restart")
+    world.restart()
 
     task = world.wait("t1")
     assert (task["state"], task["worktree"], worktree.exists()) == ("ready", None, False)

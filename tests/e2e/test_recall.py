@@ -67,7 +67,7 @@ def test_a_worker_sees_only_its_own_and_what_it_follows(world):
 
 def test_a_detail_is_reached_after_2000_messages_100_tasks_and_a_clear(world):
     world.task("Start the server", bash(NOISY), done())
-    world.run("daemon", "stop")
+    world.client().stop()
     origin = Origin(str(world.repo.path), str(world.repo.path), {})
     with closing(Store(world.home / "state/sagent.db")) as store, store.transaction():
         thread = store.messages.thread_for(f"terminal {origin.repo}")

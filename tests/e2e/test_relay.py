@@ -109,11 +109,11 @@ def test_joining_sending_queueing_and_revoking(world):
     assert "from phone in app]\nthe walrus is blue" in world.router_requests[0].news
     assert f"{relay.url}, connected, last heard" in world.run("status").stdout
 
-    world.run("daemon", "stop")
+    world.client().stop()
     world.route(lambda news: call("reply", to="m3", text="Only for the phone."))
     later = ("send", "are you there?", "--key", "k", "--relay", token)
     assert "queued" in world.run(*later, **afar(world)).stdout
-    world.run("daemon", "start")
+    world.restart()
     assert world.json(*later, "--wait", "30", **afar(world))["reply"] == "Only for the phone."
     replies = world.json("relay", "replies", "--relay", token, **afar(world))
     assert [reply["reply"] for reply in replies] == ["Hello.", "Only for the phone."]
@@ -239,7 +239,7 @@ def test_a_frozen_daemon_catches_up_on_200_messages_in_one_turn(world):
 def test_a_backlog_too_big_for_the_window_is_all_shown_before_anything_starts(world):
     world.configure("[models]\nrouter_tokens = 8000\n")
     token = Relay(world).join()
-    world.run("daemon", "stop")
+    world.client().stop()
     texts = ["rename everything", *(f"note {n} " + "word " * 40 for n in range(150)), "never mind that"]
     send_all(token, texts)
 
@@ -261,19 +261,19 @@ def test_a_backlog_too_big_for_the_window_is_all_shown_before_anything_starts(wo
 def test_a_tampered_replayed_or_other_mailboxs_message_is_refused(world):
     relay = Relay(world)
     foreign = relay.join()
-    world.run("daemon", "stop")
+    world.client().stop()
     send_all(foreign, ["for another mailbox"])
     ((others,),) = relay.sql("SELECT body FROM parcels")
     world.ask("relay.disconnect")
     token = relay.join()
     relay.pair("ana", "member")
-    world.run("daemon", "stop")
+    world.client().stop()
     send_all(token, ["once"])
     ((mailbox, sender, body),) = relay.sql("SELECT mailbox, sender, body FROM parcels")
     ((ana,),) = relay.sql("SELECT id FROM senders WHERE id != ?", sender)
     poll(lambda: world.ask("status.show") and Device(token).replies(1))
     ((reply,),) = relay.sql("SELECT body FROM replies")
-    world.run("daemon", "stop")
+    world.client().stop()
 
     flipped = body[:20] + bytes([body[20] ^ 1]) + body[21:]
     for claimed, content in (
@@ -290,7 +290,7 @@ def test_a_tampered_replayed_or_other_mailboxs_message_is_refused(world):
 
     poll(lambda: world.ask("status.show")["relay"]["refused"] == 5)
     assert len(world.router_requests) == 1
-    world.run("daemon", "stop")
+    world.client().stop()
     relay.sql("UPDATE replies SET answers = ?", Device(token).ask("send", {"text": "new"}, "k", wait=0)["id"])
     with pytest.raises(SagentError, match="did not write for this"):
         Device(token).ask("send", {"text": "new"}, "k", wait=0)
@@ -299,7 +299,7 @@ def test_a_tampered_replayed_or_other_mailboxs_message_is_refused(world):
 def test_limits_are_refused_clearly_and_nothing_is_dropped_in_silence(world):
     relay = Relay(world, "--mailbox-mb", "0.01", "--rate", "3")
     token = relay.join()
-    world.run("daemon", "stop")
+    world.client().stop()
     send = lambda text: ("send", text, "--no-wait", "--relay", token)  # noqa: E731
 
     world.run(*send("x" * 6000), **afar(world))

@@ -184,7 +184,7 @@ def test_a_watch_is_debounced_leaves_out_ignored_files_and_notices_downtime(worl
     world.repo.write({"draft": "saved as editors do"})
     (world.repo.path / "draft").replace(world.repo.path / "notes.md")
     assert poll(lambda: changed()[1:]) == [["notes.md"]]
-    world.run("daemon", "stop")
+    world.client().stop()
     shutil.rmtree(world.repo.path / "src/new")
     assert poll(lambda: changed()[2:]) == [["deleted src/new/b.py"]]
 

@@ -74,7 +74,7 @@ def screen(world, monkeypatch):
 
     @asynccontextmanager
     async def opened(start="chat", size=(80, 24), **options):
-        world.fork_first_daemon(world.env)
+        world.fork_daemon(world.env)
         with mock.patch.dict(os.environ, world.env, clear=True):
             app = Sagent(Client(world.repo.path), start, **options)
             async with app.run_test(size=size, notifications=True) as pilot:

@@ -33,8 +33,11 @@ class Database:
         self._connection.close()
 
     def rows(self, sql: str, *values: object) -> list[Any]:
-        with self._explained():
+        try:
             return self._connection.execute(sql, values).fetchall()
+        except sqlite3.DatabaseError:  # entering the context for every statement would take a third of its time
+            with self._explained():
+                raise
 
     def value(self, sql: str, *values: object) -> Any:
         rows = self.rows(sql, *values)
