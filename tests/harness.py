@@ -22,6 +22,7 @@ KEY = "sk-dummy-canary-0123456789abcdef"
 BUGGY = "def add(a, b):\n    return a - b\n"
 FIXED = "def add(a, b):\n    return a + b\n"
 ADDS = "python3 -c 'import calc; assert calc.add(2, 3) == 5'"
+_OWN_DAEMON = ("config", "daemon", "demo", "restore")
 _NO_DAEMON = {"--help", "--relay", "--data"}
 _ENVIRONMENT = threading.Lock()
 
@@ -187,7 +188,7 @@ class World:
 
     def spawn(self, *arguments, cwd=None, env=None, **options):
         environment = {name: value for name, value in (self.env | (env or {})).items() if value is not None}
-        if arguments and arguments[0] not in ("config", "daemon", "demo", "restore") and not _NO_DAEMON & set(arguments):
+        if arguments and arguments[0] not in _OWN_DAEMON and not _NO_DAEMON & set(arguments):
             self.fork_daemon(environment)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         process = subprocess.Popen([SAGENT, *arguments], cwd=cwd or self.repo.path, env=environment, **pipes)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from sagent.paths import fingerprint
 
@@ -59,7 +59,7 @@ class Arrival:
     request: str
     at: str
     method: str
-    params: dict[str, Any]
+    params: dict[str, str | bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +84,7 @@ class Message:
     status: Literal["pending", "read", "answered"] = "pending"
     reply: str | None = None  # the id of the message that answers this one
     failed: bool = False  # this reply says why there is no real one
+    is_parked: bool = False  # its sender has been told that it must wait
     by_code: bool = False  # it named its task, so the Router was not asked
     resumes: int = 0
 
@@ -189,6 +190,7 @@ class Task:
     follows: str | None = None
     request: str | None = None  # the message that asked for it
     threads: tuple[str, ...] = ()  # of that message, and of those that followed it up
+    told_by: str | None = None  # the last message from a device that steered it
     related: tuple[str, ...] = ()  # the tasks whose reports it was given
     model: str = ""  # in place of the Workers' usual one
     member: str | None = None  # the colleague who asked for it, and who gets its result

@@ -17,6 +17,7 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import aclosing, closing, suppress
+from urllib.parse import urlencode
 
 import pytest
 from harness import FIX, FIXED, bash, done, poll, processes_with
@@ -25,7 +26,7 @@ from sagent.errors import SagentError
 from sagent.relay import codes, sealing
 from sagent.relay.device import Device
 from sagent.relay.line import Line, Unreachable
-from sagent.scripted.script import Answer, call
+from sagent.scripted.script import Answer, call, error
 
 WAIT = call("job", id="j1", action="wait")
 
@@ -178,13 +179,52 @@ def test_a_member_can_ask_and_no_more(world):
     assert "alone" not in str(ana.replies(20)) and world.show("t1")["state"] == "ready"
 
 
+def test_in_a_mixed_turn_each_task_is_of_the_one_who_asked_and_each_gets_their_own_answer(world):
+    relay = Relay(world)
+    phone, ana = Device(relay.join()), Device(relay.pair("ana", "member"))
+    world.client().stop()
+    for device, text in ((phone, "first"), (phone, "second"), (ana, "hers")):
+        device.ask("send", {"text": text}, wait=0)
+    ana.ask("send", {"text": "nested", "more": [[[]]]}, wait=0)
+    starts = call("start_task", title="Whose?") + call("start_task", title="Hers", request="m3")
+    world.route(lambda _: starts + call("reply", to="m1", text="To the first."), then="To the rest.")
+
+    poll(lambda: world.feed())
+
+    assert [reply["reply"] for reply in phone.replies(9)] == ["To the first.", "To the rest."]
+    assert [(task["title"], task["member"]) for task in world.ask("tasks.every")] == [("Hers", "ana")]
+    world.route(lambda _: call("tell_task", task="t1", text="Be brief."))
+    world.worker_steps["Hers"] = lambda r: done() if "Nothing holds" in r.news else call("search", query="password")
+    world.run("send", "tell t1 to be brief; my password is hunter2walrus")
+    assert world.wait("t1")["state"] == "done" and "hunter2walrus" not in world.requests_of("Hers")[-1].text
+
+
+def test_a_restore_brings_back_no_token_and_lets_nothing_be_replayed(world):
+    relay = Relay(world)
+    phone, lost = Device(relay.join()), Device(relay.pair("lost"))
+    world.run("backup", "../backup")
+    phone.ask("send", {"text": "deploy once"}, "k")
+    world.ask("relay.revoke", name="lost")
+
+    world.run("restore", "../backup", "--yes")
+
+    phone.ask("send", {"text": "deploy once"}, "k", wait=0)
+    assert [sender["name"] for sender in world.ask("relay.every")] == ["phone"]
+    world.router_steps = lambda _: error(402, "No credit")
+    poll(lambda: world.ask("status.show")["relay"]["connected"])
+    assert "out of credit" in phone.ask("send", {"text": "later"})["parked"]
+    assert ["deploy once" in request.text for request in world.router_requests][:2] == [True, False]
+    with pytest.raises(SagentError, match="revoked"):
+        lost.ask("send", {"text": "hello"})
+
+
 def test_webhooks_are_believed_for_their_signature_and_taken_once(world):
     relay = Relay(world)
     relay.join()
     world.run("monitor", "add", "ci")
     said = world.run("relay", "hook", "ci").stdout
     hook = dict(zip(("url", "secret"), re.findall(r"^(?:address|secret) +(\S+)", said, re.MULTILINE), strict=True))
-    body = json.dumps({"text": "a bug", "sender": {"login": "bo", "type": "User"}}).encode()
+    body = urlencode({"payload": json.dumps({"text": "a bug", "sender": {"login": "bo", "type": "User"}})}).encode()
     large = b"x" * (25 << 20)
 
     for delivery in "12":

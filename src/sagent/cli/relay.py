@@ -70,6 +70,8 @@ def invite(
     """On the relay's machine: make a code with which one daemon can join, within a day."""
     from sagent.relay.mailboxes import Limits, Mailboxes
 
+    if not (data.expanduser() / "relay.db").exists():
+        typer.echo(f"No relay has used {data} yet. This code is for one that is started with that --data.", err=True)
     address, mailboxes = codes.checked_url(url), Mailboxes(data.expanduser(), Limits())
     code = codes.pack(codes.INVITATION, address, mailboxes.invite())
     mailboxes.close()
@@ -171,5 +173,5 @@ def _hook_text(made: Json) -> str:
         f"{table([('address', made['url']), ('secret', made['secret'])])}\n"
         "They are shown once. Give both to GitHub or Gitea; or from a script:\n"
         f'  curl {made["url"]} --data-raw "$BODY" -H "X-Sagent-Signature: {signature}"\n'
-        f"`sagent monitor add {made['name']}` judges what comes."
+        f"The same body counts only once. `sagent monitor add {made['name']}` judges what comes."
     )

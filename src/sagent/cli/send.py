@@ -19,7 +19,8 @@ def send(
     ] = None,
     relay: Relay = None,
     wait: Annotated[
-        float | None, typer.Option(metavar="S", min=0, help="With --relay: wait so long, even if the daemon is away.")
+        int | None,
+        typer.Option(metavar="S", min=0, max=86_400, help="With --relay: wait so long, even if the daemon is away."),
     ] = None,
     repo: Repo = None,
     as_json: AsJson = False,

@@ -54,6 +54,7 @@ def _described(status: Json) -> str:
     ]
     if relay := status["relay"]:
         refused = f"; {relay['refused']:,} refused for a bad seal or signature" * bool(relay["refused"])
+        refused += f"; {relay['held']:,} held until the rest of their backlog is here" * bool(relay["held"])
         facts.insert(3, ("relay", f"{relay['url']}, {relay_state(relay)}{refused}. {relay['trouble'] or ''}"))
     settings = [(key, str(found["value"] or "-"), found["source"]) for key, found in status["settings"].items()]
     return f"{table(facts)}\n\n{table([('SETTING', 'VALUE', 'FROM'), *settings])}"

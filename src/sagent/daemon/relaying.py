@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from sagent.errors import SagentError, StorageError, explained
 from sagent.intake.sorting import Sorting
 from sagent.protocol import Json
-from sagent.records import Arrival, Origin, Remote, Sender
+from sagent.records import Arrival, Origin, Remote, Sender, State
 from sagent.relay import codes
 from sagent.relay.wire import hashed
 from sagent.vault import KeyringUnavailable
@@ -25,34 +25,42 @@ log = logging.getLogger(__name__)
 
 _SECRET = "relay"
 _PAUSE_AFTER_FAULT_SECONDS = 5
+_BEGINNING_SECONDS = 0.1
 _FOR_OWNERS = ("feed.every", "feed.approve", "feed.deny", "feed.answer")
 
 
 class Relaying:
     def __init__(self, services: Services, control: Control) -> None:
         self._services, self._store, self._vault = services, services.store, services.vault
+        self._control = control
         self._sorting, self._changing = Sorting(services, control), asyncio.Lock()
         self._link: Link | None = None
         self._running: asyncio.Task[None] | None = None
         self._trouble = "Connecting."
 
     async def run(self, on_sorted: Callable[[int], None], call: Callable[[Sender, Arrival], Awaitable[object]]) -> None:
-        async def keep(work: Callable[[], Awaitable[None]]) -> None:
-            while True:
-                try:
-                    await work()
-                except StorageError:
-                    log.exception("what came through the relay must wait")
-                    await asyncio.sleep(_PAUSE_AFTER_FAULT_SECONDS)
+        relaying, calls = self._store.relaying, set[asyncio.Task[None]]()
 
-        async def sort() -> None:
-            await self._store.until(self._store.relaying.INBOX, self._store.relaying.is_sorting)
-            on_sorted(await self._sorting.hand_out())
+        async def begin(number: int, arrival: Arrival) -> None:
+            """In its place among the messages. A merge takes long, so its end is not waited for."""
+            calls.add(serving := asyncio.create_task(self._serve(number, arrival, call)))
+            serving.add_done_callback(calls.discard)
+            await asyncio.wait([serving], timeout=_BEGINNING_SECONDS)
 
         self._start()
         try:
-            await asyncio.gather(keep(sort), keep(lambda: self._serve_a_call(call)))
+            for interrupted in relaying.released("call", -1).items():
+                await begin(*interrupted)
+            while True:
+                await self._store.until(relaying.INBOX, relaying.is_sorting)
+                try:
+                    on_sorted(await self._sorting.hand_out(begin))
+                except Exception:
+                    log.exception("what came through the relay must wait")
+                    await asyncio.sleep(_PAUSE_AFTER_FAULT_SECONDS)
         finally:
+            for serving in calls:
+                serving.cancel()
             await self._stop()
 
     def view(self) -> Json | None:
@@ -65,6 +73,7 @@ class Relaying:
             "connected": not trouble,
             "trouble": trouble,
             "last_heard": heard,
+            "held": self._store.relaying.count_held(),
             "refused": link.refused if link else 0,
         }
 
@@ -100,10 +109,9 @@ class Relaying:
                     was_told = bool(await line.ask("leave"))
             await self._stop()
             with self._store.transaction():
-                self._store.set_mark("relay", None)
-                self._store.relaying.empty()
-                for id in self._store.relaying.senders():
-                    self._store.relaying.remove_sender(id)
+                for sender in self._store.relaying.senders().values():
+                    self._cut_off(sender)
+                self._store.relaying.leave()
             await self._vault.forget(_SECRET, self._services.settings.env)
             self._show()
             return was_told
@@ -131,7 +139,8 @@ class Relaying:
         """It holds from this commit, whether or not the relay can be told."""
         if not (sender := self._store.relaying.named(name)):
             raise SagentError(f"There is no token or webhook named {name[:60]}.", "`sagent relay list` shows them.")
-        self._store.relaying.remove_sender(sender.id)
+        with self._store.transaction():
+            self._cut_off(sender)
         with suppress(SagentError):
             async with aclosing((link := await self.linked()).line()) as line:
                 await link.drop_revoked(line)
@@ -144,6 +153,17 @@ class Relaying:
                 return await self._store.until("relay", lambda: self._link)
         raise SagentError(self._trouble, "See `sagent status`.")
 
+    def _cut_off(self, sender: Sender) -> None:
+        """What it has sent is not acted on, and a member's tasks stop."""
+        store = self._store
+        store.relaying.remove_sender(sender.id)
+        for message in store.messages.unanswered("pending"):
+            if message.remote and message.remote.device == sender.id:
+                store.messages.mark(message.id, status="answered", by_code=True)
+        for task in store.tasks.in_state(State.QUEUED, State.WORKING, State.WAITING):
+            if task.member == sender.name and not task.merging_from:
+                self._control.stop(task.id)
+
     def _require_joined(self) -> None:
         if not self._store.mark("relay"):
             raise SagentError("This daemon has joined no relay.", "`sagent relay connect CODE` joins one.")
@@ -154,9 +174,8 @@ class Relaying:
 
     async def _stop(self) -> None:
         running, self._running, self._link = self._running, None, None
-        if running:
-            running.cancel()
-            await asyncio.wait([running])
+        while running and running.cancel():  # an HTTP client that is closing may swallow the first
+            await asyncio.wait([running], timeout=_BEGINNING_SECONDS)
 
     async def _keep_linked(self, url: str) -> None:
         await _load()
@@ -186,13 +205,9 @@ class Relaying:
             )
         return bytes.fromhex(secret)
 
-    async def _serve_a_call(self, call: Callable[[Sender, Arrival], Awaitable[object]]) -> None:
-        """One at a time, after the messages that came with it. It leaves the inbox with its answer."""
-        relaying = self._store.relaying
-        found = await self._store.until(
-            relaying.INBOX, lambda: None if relaying.is_sorting() else relaying.released("call", 1)
-        )
-        ((number, arrival),), answer = found.items(), dict[str, object]()
+    async def _serve(self, number: int, arrival: Arrival, call: Callable[[Sender, Arrival], Awaitable[object]]) -> None:
+        """It leaves the inbox with its answer."""
+        relaying, answer = self._store.relaying, dict[str, object]()
         if sender := relaying.senders().get(arrival.sender):
             try:
                 if sender.role != "owner" or arrival.method not in _FOR_OWNERS:

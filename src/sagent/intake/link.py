@@ -4,13 +4,14 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 from contextlib import aclosing, suppress
 
-from sagent.errors import SagentError, explained
+from sagent.errors import explained
 from sagent.intake.sorting import turn_of
 from sagent.intake.unsealing import Keys, digest_of, unseal
-from sagent.records import Arrival, FeedItem, now
+from sagent.records import Arrival, FeedItem, now, today
 from sagent.relay.line import Line
 from sagent.relay.wire import PING_SECONDS, Parcel, bundle
 from sagent.text import counted, fitting
@@ -20,7 +21,6 @@ from sagent.worker.services import Services
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10
-_HOLDING_SECONDS = 120  # with the relay out of reach for so long, half a backlog is better than none
 _REMEMBERING_SECONDS = 300
 _REPLIES_AT_ONCE, _REPLY_TOKENS_AT_ONCE = 200, 300_000
 
@@ -33,7 +33,7 @@ class Link:
         self.last_heard: str = self._store.mark("relay heard") or now()
         self.refused = 0
         self.pairing = asyncio.Lock()
-        self._pause, self._remembered, self._progressed = _FIRST_PAUSE, 0.0, time.monotonic()
+        self._pause, self._remembered = _FIRST_PAUSE, 0.0
 
     def line(self) -> Line:
         return Line(self.keys.url, self.keys.bearer, self._services.settings.env)
@@ -41,19 +41,15 @@ class Link:
     async def run(self) -> None:
         while True:
             try:
-                async with aclosing(self.line()) as line, asyncio.TaskGroup() as both:
+                async with aclosing(self.line()) as line:
                     await self.drop_revoked(line)
-                    both.create_task(self._receive(line))
-                    both.create_task(self._post(line))
-            except* Exception as errors:  # noqa: BLE001
-                trouble = str(explained(errors.exceptions[0]))
+                    await _until_one_fails(self._receive(line), self._post(line))
+            except Exception as error:  # noqa: BLE001
+                trouble = str(explained(error))
                 if trouble != self.trouble:
                     log.info("%s", trouble)
                     self.trouble = trouble
                     self._on_change()
-            with suppress(SagentError):
-                if time.monotonic() - self._progressed > _HOLDING_SECONDS and self._store.relaying.is_holding():
-                    self._store.relaying.release()
             pause, self._pause = self._pause, min(self._pause * 2, _LONGEST_PAUSE)
             with suppress(TimeoutError):
                 async with deadline_or_wake(pause * random.uniform(0.75, 1)):
@@ -104,16 +100,15 @@ class Link:
                     if "text" in arrival.params:
                         arrival.params["text"] = mask(str(arrival.params["text"]))
                     relaying.hold(arrival, turn_of(arrival))
-                    self._progressed = time.monotonic()
         return int(parcels[-1].label["number"])
 
     def _release(self, away_since: str) -> None:
-        if self._store.relaying.is_holding():
+        """One live message must not prolong a catching up, or steady talk would hold its tasks for ever."""
+        if held := self._store.relaying.count_held():
             with self._store.transaction(durable=False):
-                newest = next(iter(self._store.tasks.newest(1)), None)
-                if not self._store.mark("catching up"):
+                if not (earlier := self._store.mark("catching up")) or held > 1:
                     self._store.set_mark(
-                        "catching up", {"since": away_since, "after": int(newest.id[1:]) if newest else 0}
+                        "catching up", {"since": earlier["since"] if earlier else away_since, "last": None}
                     )
                 self._store.relaying.release()
 
@@ -128,7 +123,7 @@ class Link:
     def _tell_of_expiry(self, count: bytes) -> None:
         how_many = counted(int(count), "message") if count[:20].isdigit() and len(count) < 20 else "some messages"
         text = f"The relay says that it dropped {how_many} for their age, before sagent could take them."
-        self._store.feed.open("relay:expired", FeedItem(kind="notice", text=text))
+        self._store.feed.open(f"relay:expired:{today()}", FeedItem(kind="notice", text=text))
 
     async def _post(self, line: Line) -> None:
         relaying = self._store.relaying
@@ -142,3 +137,13 @@ class Link:
                     parcels.append(Parcel(label, self.keys.seals_of(sender)[1].close(reply)))
             await line.post("answer", bundle(parcels))
             relaying.posted_up_to(numbers[-1])
+
+
+async def _until_one_fails(*loops: Coroutine[Any, Any, None]) -> None:
+    """A TaskGroup of Python 3.11 forgets that it was cancelled if a task fails at the same moment."""
+    running = [asyncio.create_task(loop) for loop in loops]
+    try:
+        await asyncio.gather(*running)
+    finally:
+        for task in running:
+            task.cancel()

@@ -1,7 +1,7 @@
 """Handing out what came through the relay: stops first, then each message in its order, to where it belongs."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -19,8 +19,6 @@ _BATCH = 100
 
 
 def turn_of(arrival: Arrival) -> str:
-    if arrival.method not in ("send", "hook"):
-        return "call"
     return "stop" if arrival.method == "send" and _STOP.fullmatch(str(arrival.params.get("text"))) else "message"
 
 
@@ -28,14 +26,19 @@ class Sorting:
     def __init__(self, services: Services, control: Control) -> None:
         self._services, self._store, self._control = services, services.store, control
 
-    async def hand_out(self) -> int:
+    async def hand_out(self, begin_call: Callable[[int, Arrival], Awaitable[object]]) -> int:
         """Returns how many were addressed to nobody. Each arrival leaves the inbox in the commit that hands it on."""
         relaying, unaddressed = self._store.relaying, 0
         while relaying.is_sorting():
             self._stop_first()
             senders, acts = relaying.senders(), list[tuple[int, Callable[[], object]]]()
             for number, arrival in relaying.released("message", _BATCH).items():
-                if acts and _is_tell(arrival):  # it must be prepared with all before it done
+                is_call = arrival.method not in ("send", "hook")
+                if acts and (is_call or _is_tell(arrival)):  # it must begin with all before it done
+                    break
+                if is_call:
+                    relaying.move(number, "call")
+                    await begin_call(number, arrival)
                     break
                 sender = senders.get(arrival.sender)  # None: it has been revoked since
                 acts.append((number, await self._act_for(sender, arrival) if sender else lambda: None))
@@ -51,8 +54,8 @@ class Sorting:
     def _stop_first(self) -> None:
         """Each stop is then applied again in its place, or an earlier follow-up would undo it."""
         relaying = self._store.relaying
-        for number, arrival in relaying.released("stop", -1).items():
-            with self._store.transaction(durable=False):
+        with self._store.transaction(durable=False):
+            for number, arrival in relaying.released("stop", -1).items():
                 if (sender := relaying.senders().get(arrival.sender)) and (match := _STOP.fullmatch(_text(arrival))):
                     with suppress(SagentError):
                         self._control.stop(self._task(sender, match[1]).id)
@@ -61,7 +64,7 @@ class Sorting:
     def _task(self, sender: Sender, id: str) -> Task:
         task = self._store.tasks.get(id)
         if sender.role == "member":
-            require_shared(task, sender.origin)
+            require_shared(task, sender.name)
         return task
 
     async def _act_for(self, sender: Sender, arrival: Arrival) -> Callable[[], object]:
@@ -77,7 +80,7 @@ class Sorting:
             direct = partial(_raise, explained(error))
         return partial(self._receive, sender, arrival, direct)
 
-    async def _direct(self, sender: Sender, text: str, key: str) -> Callable[[], str] | None:
+    async def _direct(self, sender: Sender, text: str, key: str) -> Callable[[Message], str] | None:
         """What code can do about a message, with no model; as something that says what came of it."""
         check_size(text)
         if not text.strip():
@@ -86,13 +89,17 @@ class Sorting:
             return None
         task = self._task(sender, match[1])
         if match.re is _STOP:
-            return lambda: f"{self._control.stop(task.id).id} stopped."
+            return lambda _: f"{self._control.stop(task.id).id} stopped."
         tell = await self._control.telling(
             task.id, match[2], task.origin.shell, member=sender.name if sender.role == "member" else None
         )
-        return lambda: f"Told {tell(key).id}."
 
-    def _receive(self, sender: Sender, arrival: Arrival, direct: Callable[[], str] | None) -> None:
+        def told(message: Message) -> str:
+            return f"Told {self._store.tasks.update(tell(key).id, told_by=message.id).id}."
+
+        return told
+
+    def _receive(self, sender: Sender, arrival: Arrival, direct: Callable[[Message], str] | None) -> None:
         messages, remote = self._store.messages, Remote(sender.id, sender.name, arrival.request)
         message = Message(
             sender="member" if sender.role == "member" else "owner",
@@ -107,7 +114,7 @@ class Sorting:
             return
         try:
             with self._store.transaction():
-                said, failed = direct(), False
+                said, failed = direct(message), False
         except StorageError:
             raise
         except SagentError as error:
@@ -128,5 +135,5 @@ def _key(arrival: Arrival) -> str:
     return f"relay:{arrival.sender}:{arrival.request}"
 
 
-def _raise(error: SagentError) -> str:
+def _raise(error: SagentError, _: Message) -> str:
     raise error

@@ -5,13 +5,14 @@ import json
 import time
 from contextlib import suppress
 from datetime import datetime
+from urllib.parse import unquote_plus
 
-from sagent.protocol import MAX_MESSAGE_BYTES
 from sagent.records import Arrival, Sender
 from sagent.relay import codes, sealing
 from sagent.relay.wire import Parcel
-from sagent.text import readable_output, storable_json
+from sagent.text import clip, readable_output, storable_json
 
+_LONGEST_WEBHOOK = 200_000  # characters that are kept
 _OLDEST_SECONDS = 10 * 366 * 86_400
 
 
@@ -49,23 +50,20 @@ class Keys:
 
 
 def unseal(keys: Keys, sender: Sender, parcel: Parcel) -> Arrival | None:
-    """None for whatever this sender did not write."""
+    """None for whatever this sender did not write, or sagent would never have written for it."""
     with suppress(ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         if sender.role != "hook":
             said = storable_json(keys.seals_of(sender)[0].open(parcel.body))
-            return Arrival(
-                sender.id, str(said["id"])[:100], _time(said["at"]), str(said["method"]), dict(said["params"])
-            )
-        if sealing.is_signed(keys.shown_for(sender), parcel.body, parcel.label["headers"]):
+            if said["method"] != "hook" and all(isinstance(value, str | bool) for value in said["params"].values()):
+                return Arrival(sender.id, str(said["id"])[:100], _time(said["at"]), str(said["method"]), said["params"])
+        elif sealing.is_signed(keys.shown_for(sender), parcel.body, parcel.label["headers"]):
             # The headers are outside the signature, so only the body says whether this is new, or who wrote it.
-            text, ends = parcel.body, MAX_MESSAGE_BYTES // 2
-            kept = (
-                text
-                if len(text) <= 2 * ends
-                else b"%s\n[... %d bytes were not kept ...]\n%s" % (text[:ends], len(text) - 2 * ends, text[-ends:])
+            text = parcel.body.decode(errors="replace")
+            text = unquote_plus(text.removeprefix("payload=")) if text.startswith("payload=%7B") else text  # a form
+            params = _author(text) | {"text": readable_output(clip(text, _LONGEST_WEBHOOK))}
+            return Arrival(
+                sender.id, hashlib.sha256(parcel.body).hexdigest(), _time(parcel.label["at"]), "hook", params
             )
-            params = {"text": readable_output(kept.decode(errors="replace"))} | _author(kept)
-            return Arrival(sender.id, hashlib.sha256(text).hexdigest(), _time(parcel.label["at"]), "hook", params)
     return None
 
 
@@ -73,7 +71,7 @@ def digest_of(arrival: Arrival) -> bytes:
     return hashlib.sha256(f"{arrival.sender} {arrival.request}".encode()).digest()[:16]
 
 
-def _author(body: bytes) -> dict[str, object]:
+def _author(body: str) -> dict[str, str | bool]:
     """As a forge names it."""
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
         sender = storable_json(json.loads(body)["sender"])

@@ -80,7 +80,7 @@ def _route(store: Store, record: Record) -> str:
     if not isinstance(record, Message) or record.sender == "sagent":
         return ""
     if record.by_code:
-        return f"was dealt with by code, with no model, and answered in {record.reply}"
+        return f"was answered by code, in {record.reply}" if record.reply else "was dropped: its token was revoked"
     if not record.outside:
         return "went to the Router: it was addressed to sagent" + f", and answered in {record.reply}" * bool(
             record.reply

@@ -5,12 +5,13 @@ import os
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
+from functools import partial
 from typing import TypeVar
 
 from sagent.errors import SagentError
 from sagent.relay import codes, sealing
 from sagent.relay.line import Line, Unreachable
-from sagent.relay.wire import PING_SECONDS, Json
+from sagent.relay.wire import PING_SECONDS, Json, Parcel
 
 Result = TypeVar("Result")
 
@@ -41,28 +42,30 @@ class Device:
 
     async def _exchange(self, line: Line, id: str, request: bytes, wait: float | None) -> Json:
         is_away = b"true" in await _retrying(lambda: line.post(f"send?id={id}", request))
-        began, is_held = time.monotonic(), True
+        began, is_held, parked = time.monotonic(), True, None
 
         def seconds_left() -> float:
-            usual = _REPLY_SECONDS if not is_held else 0 if is_away else _PICK_UP_SECONDS
+            usual = 0 if parked or (is_held and is_away) else _PICK_UP_SECONDS if is_held else _REPLY_SECONDS
             return began + (usual if wait is None else wait) - time.monotonic()
+
+        def look(limit: int) -> Awaitable[tuple[Json, list[Parcel]]]:
+            return line.parcels("replies", to=id, limit=limit, wait=max(0, min(seconds_left(), PING_SECONDS)))
 
         while True:
             try:
-                heading, parcels = await _retrying(
-                    lambda: line.parcels("replies", to=id, limit=1, wait=max(0, min(seconds_left(), PING_SECONDS)))
-                )
+                heading, parcels = await _retrying(partial(look, limit := 2 if parked else 1))
             except Unreachable:  # it is stored, which is what matters
-                return {"status": "queued", "away": is_held}
+                break
             for answer in (self._inward.open(parcel.body) for parcel in parcels):
                 if not answer or answer["to"] != id:
-                    raise SagentError(
-                        "The relay gave a reply that your daemon did not write for this.", "Do not trust that relay."
-                    )
-                return {"status": "answered"} | dict(answer)
+                    cause = "The relay gave a reply that your daemon did not write for this."
+                    raise SagentError(cause, "Do not trust that relay.")
+                if not (parked := answer.get("parked")):
+                    return {"status": "answered"} | dict(answer)
             is_held = bool(heading.get("held"))
-            if seconds_left() <= 0:
-                return {"status": "queued", "away": is_held and (is_away or wait != 0)}
+            if seconds_left() <= 0 and not (parked and limit == 1):  # the real reply may lie behind that word
+                break
+        return {"status": "queued", "away": is_held and (is_away or wait != 0), "parked": parked}
 
     def _with_line(self, use: Callable[[Line], Awaitable[Result]]) -> Result:
         async def run() -> Result:

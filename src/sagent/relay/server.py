@@ -81,16 +81,18 @@ class Relay:
         return web.json_response({})
 
     async def send(self, request: web.Request) -> web.Response:
-        sender = self._admitted(self._boxes.sender(_bearer(request), "device"))
-        self._boxes.store(sender, request.query["id"][:100], {}, await _body(request, LARGEST_SEALED))
+        sender, id = self._boxes.sender(_bearer(request), "device"), request.query["id"][:100]
+        if not self._boxes.holds(sender, id):
+            self._boxes.store(self._admitted(sender), id, {}, await _body(request, LARGEST_SEALED))
         self._stir(sender.mailbox)
         return web.json_response({"away": self._present_until.get(sender.mailbox, 0) < time.monotonic()})
 
     async def replies(self, request: web.Request) -> web.Response:
         sender, asked = self._boxes.sender(_bearer(request), "device"), await _asked(request)
         to = asked.get("to") and str(asked["to"])
-        await self._until(sender.token, lambda: self._boxes.replies(sender, to, 1), asked["wait"])
-        found = self._boxes.replies(sender, to, max(1, min(int(asked["limit"]), 100)))
+        limit = max(1, min(int(asked["limit"]), 100))
+        await self._until(sender.token, lambda: len(self._boxes.replies(sender, to, limit)) == limit, asked["wait"])
+        found = self._boxes.replies(sender, to, limit)
         return web.Response(body=bundle(found, held=bool(to and self._boxes.holds(sender, to))))
 
     async def hook(self, request: web.Request) -> web.Response:

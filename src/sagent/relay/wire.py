@@ -6,7 +6,7 @@ take     daemon   {"ack": number, "wait": seconds}  ->  parcels; an empty answer
 answer   daemon   parcels for devices
 leave    daemon
 send     device   a sealed body, with ?id=  ->  {"away": bool}
-replies  device   {"to": id, "wait": seconds}  ->  parcels
+replies  device   {"to": id, "limit": number, "wait": seconds}  ->  parcels, as soon as there are so many
 """
 
 import hashlib

@@ -18,9 +18,15 @@ class Authority:
     def request(self, id: str) -> Message:
         """The message that asked. A member must not be able to have an old one of the owner's named instead."""
         turn = self._store.messages.unanswered("read")
+        if not id.strip() and len({each.thread if each.sender == "member" else "" for each in turn}) > 1:
+            raise SagentError(
+                "More than one person is asking.", "Give `request`: the id of the message that this is for."
+            )
         message = self._store.messages.get(id) if id.strip() else turn[-1]
         if message.sender not in ("owner", "member"):
             raise SagentError(f"{id} is not a message from the person.", "Give the id of the message that asked.")
+        if message.remote and message.remote.device not in self._store.relaying.senders():
+            raise SagentError(f"The token that sent {message.id} has been revoked.", "Do nothing for it.")
         if message.sender == "owner" and message not in turn and any(each.sender == "member" for each in turn):
             raise SagentError(f"A member is asking, and {id} is the owner's.", "Give the id of the member's message.")
         return message
@@ -37,6 +43,8 @@ class Authority:
 
     def refuse_quotes(self, text: str, to: Message) -> None:
         """Of what the owner has said lately, or has had remembered, and the member has not said too."""
+        if to.sender != "member":
+            return
         private = [message.text for message in self._store.messages.newest_from_owner(200)]
         private += [note.text for note in self._store.notes.kept("instruction", "note")]
         theirs = " ".join(

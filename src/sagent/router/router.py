@@ -89,16 +89,13 @@ class Router:
             return True
         if store.relaying.is_sorting():  # it is woken when all of that backlog is here
             return False
-        if store.messages.unanswered("pending", 1):
-            return True
-        self._end_catching_up()
-        return False
-
-    def _end_catching_up(self) -> None:
-        if self._store.mark("catching up") and not self._store.messages.unanswered("pending", 1):
-            with self._store.transaction(durable=False):
-                self._store.set_mark("catching up", None)
+        first = next(iter(store.messages.unanswered("pending", 1)), None)
+        if backlog := store.mark("catching up"):
+            last = backlog["last"] or max((int(last[1:]) for *_, last in store.messages.pending_by_thread()), default=0)
+            with store.transaction(durable=False):
+                store.set_mark("catching up", backlog | {"last": last} if first and int(first.id[1:]) <= last else None)
             self._on_caught_up()
+        return first is not None
 
     async def _turn(self) -> None:
         read, self._steps = self._store.messages.unanswered("read"), 0
@@ -120,7 +117,7 @@ class Router:
             self._answer("\n\n".join(filter(None, spoken)))
 
     def _answer(self, text: str, failed: bool = False) -> Message:
-        """The plain text is for the owner alone. What `reply` said in a thread answers all of that thread."""
+        """The plain text is for the owner alone. Failing that, a message gets the last `reply` in its thread."""
         messages, text = self._store.messages, self._services.access.mask(text)
         with self._store.transaction():
             read = messages.unanswered("read") or messages.unanswered("pending", 1)
@@ -129,7 +126,14 @@ class Router:
             own = Message(sender="sagent", text=text, thread=shown_in.thread, status="answered", failed=failed)
             own = messages.add(f"reply:{read[-1].id}", own)
             for message in read:
-                reply = replies.get(message.thread, own) if message.remote or not text else own
+                is_for_them = text and message.sender == "owner"
+                reply = (
+                    messages.get(message.reply)
+                    if message.reply
+                    else own
+                    if is_for_them
+                    else replies.get(message.thread, own)
+                )
                 if not message.reply:
                     is_private = message.sender == "member" and reply is own
                     messages.send_back(
@@ -164,7 +168,10 @@ class Router:
         self._awake.clear()
         with self._store.transaction():
             for message in (*self._store.messages.unanswered("read"), *self._store.messages.unanswered("pending", 100)):
-                self._store.messages.mark(message.id, resumes=0)
+                if message.remote and not message.is_parked:
+                    why = outage.cause if message.sender == "owner" else "Its model cannot be used just now."
+                    self._store.relaying.post(message.remote, parked=why)
+                self._store.messages.mark(message.id, resumes=0, is_parked=True)
 
     async def before_step(self) -> None:
         if self._steps >= _MOST_STEPS:

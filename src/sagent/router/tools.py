@@ -52,6 +52,7 @@ class RouterTools:
             raise SagentError(
                 f"{member} is a member, who can ask only for committed work in the repository shared with them."
             )
+        self._authority.refuse_quotes(f"{title}\n{brief}", message)
         ids = related.replace(",", " ").split() if isinstance(related, str) else related
         wish = Task(
             title=title,
@@ -78,18 +79,23 @@ class RouterTools:
         """Pass a message to a task's Worker, resuming it if it has finished. request: as for start_task."""
         message = self._authority.request(request)
         assert message.origin
-        words = message.text.strip()
+        steered, words = self._task(task, message), message.text.strip()
+        self._authority.refuse_quotes(text, message)
+        is_theirs = steered.member == _member(message)  # else it is a member's, who must not get the owner's words
         told = (
-            text
-            if text.strip() == words
-            else f"{text}\n\n(In their own words, which may cover other tasks too: {words})"
+            f"{text}\n\n(In their own words, which may cover other tasks too: {words})"
+            if is_theirs and text.strip() != words
+            else text
         )
-        id = self._task(task, message).id
+        id = steered.id
         tell = await self._control.telling(id, told, message.origin.shell, by_person=False, member=_member(message))
 
         def apply(key: str) -> str:
             reached = tell(key)
-            self._store.tasks.update(reached.id, threads=_threads(reached.threads, message, reached.repo))
+            threads = _threads(reached.threads, message, reached.repo) if is_theirs else reached.threads
+            self._store.tasks.update(
+                reached.id, threads=threads, told_by=message.id if message.remote else reached.told_by
+            )
             return f"Told {id}." if reached.id == id else f"{id} is merged, so {reached.id} was started to follow it."
 
         return Change(apply)
@@ -104,8 +110,7 @@ class RouterTools:
         message, text = self._store.messages.get(to), self._services.access.mask(text.strip())
         if message.sender not in ("owner", "member") or not text:
             raise SagentError("Give the id of a person's message, and some text.")
-        if message.sender == "member":
-            self._authority.refuse_quotes(text, message)
+        self._authority.refuse_quotes(text, message)
 
         def apply(key: str) -> str:
             self._store.messages.mark(message.id, reply=self._store.messages.reply(key, message, text).id)
@@ -151,8 +156,8 @@ class RouterTools:
         task = self._store.tasks.get(id)
         if task.is_on_trial and not stopping:
             raise SagentError(f"{task.id} is a monitor's, and has proved nothing.", "Only the person can take it up.")
-        if message.sender == "member" and message.origin:
-            require_shared(task, message.origin)
+        if member := _member(message):
+            require_shared(task, member)
         return task
 
     def _origin(self, repo: str, typed_at: Origin) -> Origin:

@@ -65,6 +65,8 @@ def unpack(source: Path, folder: Path) -> None:
 
 def put_in_place(folder: Path, home: Home) -> Path:
     """No daemon may be running. Returns the folder that holds what was there before."""
+    with closing(Store(folder / _DATABASE)) as store:
+        _keep_relay(store, home.database)
     aside = Path(tempfile.mkdtemp(prefix=f"before-restore-{datetime.now().astimezone():%Y%m%d}-", dir=home.state))
     for file in sorted(home.state.glob(f"{_DATABASE}*"), reverse=True):
         file.rename(aside / file.name)
@@ -79,6 +81,18 @@ def put_in_place(folder: Path, home: Home) -> Path:
             place.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(kept, place)
     return aside
+
+
+def _keep_relay(store: Store, replaced: Path) -> None:
+    """With no record of what has been revoked or taken since, no token of the backup's can be believed."""
+    had_joined = store.mark("relay")
+    try:
+        store.relaying.adopt(replaced)
+    except StorageError:
+        store.relaying.leave()
+    if had_joined and not store.mark("relay"):
+        text = f"The backup's link to the relay {had_joined} was not restored.\nConnect and pair afresh."
+        store.feed.open("relay:restored", FeedItem(kind="notice", text=text))
 
 
 def _halt(store: Store) -> None:
@@ -99,4 +113,3 @@ def _halt(store: Store) -> None:
             text = "A backup was restored before this was answered.\nSend it again if it still applies."
             reply = store.messages.reply(f"reply:{message.id}", message, text, failed=True)
             store.messages.mark(message.id, status="answered", reply=reply.id)
-        store.relaying.empty()

@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -11,6 +12,7 @@ from sagent.records import Arrival, Remote, Sender, now
 from sagent.store.database import Database
 
 _SENDER, _ARRIVAL = TypeAdapter(Sender), TypeAdapter(Arrival)
+_BATCH_BYTES = 200_000
 
 
 class Relaying:
@@ -48,16 +50,23 @@ class Relaying:
     def hold(self, arrival: Arrival, turn: str) -> None:
         self._db.rows("INSERT INTO inbox (turn, body) VALUES (?, ?)", turn, _ARRIVAL.dump_json(arrival).decode())
 
-    def is_holding(self) -> bool:
-        return bool(self._db.rows("SELECT 1 FROM inbox WHERE released = 0 LIMIT 1"))
+    def count_held(self) -> int:
+        return int(self._db.value("SELECT count(*) FROM inbox WHERE released = 0"))
 
     def release(self) -> None:
         self._db.rows("UPDATE inbox SET released = 1 WHERE released = 0")
         self._db.touch(self.INBOX)
 
     def released(self, turn: str, limit: int) -> dict[int, Arrival]:
-        sql = "SELECT number, body FROM inbox WHERE released = 1 AND turn = ? ORDER BY number LIMIT ?"
-        return {number: _ARRIVAL.validate_json(body) for number, body in self._db.rows(sql, turn, limit)}
+        """The first ones; fewer if they are large."""
+        found, room = {}, _BATCH_BYTES
+        for (number,) in self._db.rows(
+            "SELECT number FROM inbox WHERE released = 1 AND turn = ? ORDER BY number LIMIT ?", turn, limit
+        ):
+            if room > 0:
+                body = self._db.value("SELECT body FROM inbox WHERE number = ?", number)
+                found[number], room = _ARRIVAL.validate_json(body), room - len(body)
+        return found
 
     def is_sorting(self) -> bool:
         """A backlog is half handed out, so nothing may act on any of it yet."""
@@ -69,9 +78,24 @@ class Relaying:
     def done_with(self, number: int) -> None:
         self._db.rows("DELETE FROM inbox WHERE number = ?", number)
 
-    def empty(self) -> None:
-        for table in ("inbox", "outbox"):
-            self._db.rows(f"DELETE FROM {table} WHERE true")
+    def leave(self) -> None:
+        with self._db.transaction():
+            self._db.set_mark("relay", None)
+            for table in ("senders", "inbox", "outbox"):
+                self._db.rows(f"DELETE FROM {table} WHERE true")
+
+    def adopt(self, other: Path) -> None:
+        """Take over another database's tokens and what it has taken, which must never go back to an earlier day."""
+        self._db.rows("ATTACH ? AS other", str(other))
+        try:
+            with self._db.transaction():
+                for table in ("senders", "taken", "inbox"):
+                    self._db.rows(f"DELETE FROM main.{table} WHERE true")
+                    self._db.rows(f"INSERT INTO main.{table} SELECT * FROM other.{table}")
+                self._db.set_mark("relay", None)
+                self._db.rows("INSERT OR REPLACE INTO main.marks SELECT * FROM other.marks WHERE name LIKE 'relay%'")
+        finally:
+            self._db.rows("DETACH other")
 
     def post(self, remote: Remote, **content: object) -> None:
         """For a device, about one of its requests."""

@@ -166,6 +166,7 @@ def usage_table(usage: Json) -> str:
 
 def queued(sent: Json) -> str:
     why = "sagent is away, and gets it when it is back" if sent["away"] else "sagent has not answered yet"
+    why = f"sagent has it, but must wait. {sent['parked'].rstrip('.')}" if sent["parked"] else why
     return f"{sent['id'][:8]} queued: {why}. `sagent relay replies --relay TOKEN` shows what comes of it."
 
 

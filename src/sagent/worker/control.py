@@ -53,6 +53,8 @@ class Control:
         if not text.strip():
             raise SagentError("There is nothing to tell.", "Give the text after the task's id.")
         task = self._store.tasks.get(id)
+        if member and task.state is State.STOPPED:
+            raise SagentError(f"{task.id} has been stopped.", "Only the owner can let it go on.")
         if task.state is State.MERGED:
             plan = await self._follow_up(replace(task, origin=_joined(task.origin, shell)), text, member)
             return lambda key: self.start(plan, key)

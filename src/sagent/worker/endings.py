@@ -7,7 +7,7 @@ from sagent.text import storable
 from sagent.worker.release import save_files
 from sagent.worker.results import describe_result
 from sagent.worker.run import Run
-from sagent.worker.waiting import stop_waiting, withdraw_result
+from sagent.worker.waiting import asked_from_afar, stop_waiting, withdraw_result
 
 MOST_FAILURES = 3
 
@@ -55,8 +55,8 @@ def _publish(run: Run) -> None:
     text = describe_result(task, run.store.repos.name_of(task.repo) if task.repo else None)
     withdraw_result(run.store, run.id)
     run.store.feed.open(f"result:{run.id}", FeedItem(kind="result", task=run.id, repo=task.repo, text=text))
-    if task.request:  # whoever asked from afar hears of it there
-        run.store.messages.send_back(run.store.messages.get(task.request), text)
+    for message in asked_from_afar(run.store, task):
+        run.store.messages.send_back(message, text)
 
 
 async def fail(run: Run, reason: str) -> None:

@@ -4,9 +4,10 @@ import asyncio
 import logging
 from dataclasses import dataclass
 
-from sagent.records import Event, Phase, State, Task
+from sagent.records import Event, Phase, State
 from sagent.worker.life import live
 from sagent.worker.services import Services
+from sagent.worker.waiting import asked_from_afar
 
 log = logging.getLogger(__name__)
 
@@ -95,13 +96,14 @@ class Pool:
 
     def _startable(self, needs_slot: bool, limit: int = -1) -> dict[str, bool]:
         """What a backlog asks for waits until the Router has read all of it: a later message may take it back."""
-        runnable, backlog = self._store.tasks.runnable(needs_slot, limit), self._store.mark("catching up")
-        held = [
-            id
-            for id in runnable
-            if backlog and int(id[1:]) > backlog["after"] and _awaits_backlog(self._store.tasks.get(id))
-        ]
-        return {id: yields for id, yields in runnable.items() if id not in held}
+        runnable = self._store.tasks.runnable(needs_slot, limit)
+        if not self._store.mark("catching up"):
+            return runnable
+        return {id: yields for id, yields in runnable.items() if id in self._live or not self._is_from_afar(id)}
+
+    def _is_from_afar(self, id: str) -> bool:
+        task = self._store.tasks.get(id)
+        return task.phase is Phase.WORK and bool(asked_from_afar(self._store, task))
 
     def _make_room(self, yielding: list[str], wanted: int) -> None:
         """A monitor's task goes back to the queue when requested work needs its slot."""
@@ -123,7 +125,3 @@ class Pool:
         del self._live[coroutine.get_name()]
         self._store.touch(coroutine.get_name())
         self.fill()
-
-
-def _awaits_backlog(task: Task) -> bool:
-    return bool(task.request) and task.state is State.QUEUED and not task.worktree

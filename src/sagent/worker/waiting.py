@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sagent.records import FeedItem, State
+from sagent.records import FeedItem, Message, State, Task
 from sagent.store import Store
 
 
@@ -13,10 +13,19 @@ class Parked(Exception):
 def wait_on(store: Store, task: str, key: str, item: FeedItem) -> FeedItem:
     with store.transaction():
         item = store.feed.open(key, item)
+        for message in asked_from_afar(store, store.tasks.get(task)):
+            if message.sender == "owner" and item.id not in store.feed.awaited_by(task) and item.kind != "notice":
+                store.messages.send_back(message, f"{task} waits on {item.id}: {item.text}")
         store.feed.add_wait(task, item.id)
         if store.tasks.get(task).state is not State.WAITING:
             store.tasks.update(task, state=State.WAITING)
         return item
+
+
+def asked_from_afar(store: Store, task: Task) -> list[Message]:
+    """For each device that asked for a task or steered it, its message."""
+    messages = (store.messages.get(id) for id in (task.request, task.told_by) if id)
+    return list({message.remote.device: message for message in messages if message.remote}.values())
 
 
 def wake(store: Store, tasks: Iterable[str]) -> None:
