@@ -6,13 +6,14 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
 from unittest import mock
 
 import psutil
-from nursery import fork_daemon
+from nursery import fork_command, fork_daemon
 
 from sagent.client import Client
 from sagent.scripted.script import Answer, call
@@ -103,7 +104,7 @@ class Repo:
 
 class World:
     def __init__(self, root, endpoint, forked=False):
-        """With `forked`, a daemon that is needed comes from the nursery, and not from the command."""
+        """With `forked`, commands that are run to their end, and the daemon, come from the nursery."""
         self.forked = forked
         self.root, self.endpoint, self.home = root, endpoint, root / "sagent"
         self.router_steps = lambda request: Answer("Hello.")
@@ -186,21 +187,30 @@ class World:
 
     # The command
 
-    def spawn(self, *arguments, cwd=None, env=None, **options):
+    def ready_for(self, arguments, env):
         environment = {name: value for name, value in (self.env | (env or {})).items() if value is not None}
         if arguments and arguments[0] not in _OWN_DAEMON and not _NO_DAEMON & set(arguments):
             self.fork_daemon(environment)
+        return environment
+
+    def spawn(self, *arguments, cwd=None, env=None, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        environment = self.ready_for(arguments, env)
         process = subprocess.Popen([SAGENT, *arguments], cwd=cwd or self.repo.path, env=environment, **pipes)
         self.background.append(process)
         return process
 
-    def run(self, *arguments, code=0, stdin=b"", **options):
-        process = self.spawn(*arguments, **options)
-        output, errors = process.communicate(stdin, timeout=90)
-        result = subprocess.CompletedProcess(
-            arguments, process.returncode, output.decode(errors="replace"), errors.decode()
-        )
+    def run(self, *arguments, code=0, stdin=b"", cwd=None, env=None):
+        if self.forked:
+            with tempfile.TemporaryDirectory() as folder:
+                streams = [Path(folder, name) for name in ("input", "output", "errors")]
+                streams[0].write_bytes(stdin)
+                status = fork_command(arguments, self.ready_for(arguments, env), cwd or self.repo.path, streams)
+                output, errors = (stream.read_bytes() for stream in streams[1:])
+        else:
+            process = self.spawn(*arguments, cwd=cwd, env=env)
+            (output, errors), status = process.communicate(stdin, timeout=90), process.returncode
+        result = subprocess.CompletedProcess(arguments, status, output.decode(errors="replace"), errors.decode())
         assert "Traceback" not in result.stderr, result.stderr
         assert code is None or result.returncode == code, result.stdout + result.stderr
         return result

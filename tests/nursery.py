@@ -1,46 +1,82 @@
-"""Forks real daemons from one process that has imported everything already, which saves each test a second."""
+"""Forks the real daemon and the real command from processes that have imported them, which halves the tests' time."""
 
 import gc
+import importlib
 import json
 import os
 import signal
 import subprocess
 import sys
+import threading
 from functools import cache
 
-
-@cache
-def _nursery():
-    return subprocess.Popen([sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+_COMMAND_SECONDS = 90
+_turn = threading.Lock()
 
 
 def fork_daemon(env, errors):
     """Returns its process id."""
-    print(json.dumps([env, str(errors)]), file=_nursery().stdin, flush=True)
-    return int(_nursery().stdout.readline())
+    return _ask("daemon", [], env, "/", [os.devnull, errors, errors])
 
 
-def _become_daemon(env, errors):
+def fork_command(arguments, env, cwd, streams):
+    """Returns its exit status. `streams` are the files of its input, output and errors."""
+    return _ask("command", arguments, env, cwd, streams)
+
+
+def _ask(kind, *request):
+    with _turn:
+        print(json.dumps(request, default=str), file=_nursery(kind).stdin, flush=True)
+        return int(_nursery(kind).stdout.readline())
+
+
+@cache
+def _nursery(kind):
+    return subprocess.Popen([sys.executable, __file__, kind], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def _become(main, arguments, env, cwd, streams):
     os.setsid()
-    os.chdir("/")
+    os.chdir(cwd)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for stream in (1, 2):
-        os.dup2(os.open(errors, os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
+    for number, file in enumerate(streams):
+        os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND if number else os.O_RDONLY), number)
     os.environ.clear()
     os.environ.update(env)
-    main()
+    sys.stdin, sys.argv = open(0, closefd=False), ["sagent", *arguments]  # noqa: SIM115
+    try:
+        main()
+    except SystemExit as exit:
+        if not isinstance(exit.code, str):
+            sys.stdout.flush()
+            os._exit(exit.code or 0)
+        raise
     os._exit(0)
 
 
-if __name__ == "__main__":
-    import genai_prices.data  # noqa: F401
-
-    import sagent.daemon.process
-    import sagent.llm.connection  # noqa: F401
+def _serve_daemons():
+    for module in ("genai_prices.data", "sagent.daemon.process", "sagent.llm.connection", "sagent.intake.link"):
+        importlib.import_module(module)
     from sagent.daemon.__main__ import main
 
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
-        print(os.fork() or _become_daemon(*json.loads(line)), flush=True)
+        print(os.fork() or _become(main, *json.loads(line)), flush=True)
+
+
+def _serve_commands():
+    from sagent.cli.main import NOUNS, main
+
+    for module in (*(f"sagent.cli.{noun}" for noun in NOUNS), "sagent.config.editing", "sagent.relay.device"):
+        importlib.import_module(module)
+    gc.freeze()
+    for line in sys.stdin:
+        if not (pid := os.fork()):
+            signal.alarm(_COMMAND_SECONDS)
+            _become(main, *json.loads(line))
+        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
+
+
+if __name__ == "__main__":
+    _serve_daemons() if sys.argv[1] == "daemon" else _serve_commands()

@@ -11,6 +11,7 @@ from sagent.scripted.script import Answer, call
 
 
 @pytest.mark.parametrize("api", ["chat", "responses"])
+@pytest.mark.cold
 def test_three_fixes_are_asked_for_checked_and_merged(world, api):
     world.configure(f'[models]\napi = "{api}"\n')
     world.repo.commit({".sagent.toml": 'check = "! grep -r broken --include=*.txt ."\n', "AGENTS.md": "Use tabs."})

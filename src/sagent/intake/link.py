@@ -5,8 +5,8 @@ import logging
 import random
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any
 from contextlib import aclosing, suppress
+from typing import Any
 
 from sagent.errors import explained
 from sagent.intake.sorting import turn_of

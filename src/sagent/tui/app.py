@@ -165,12 +165,12 @@ class Sagent(App[None]):
         """On each connection: say whether the person is looking, and fetch the tasks that the opening left out."""
         self._mind_attention(anew=True)
         with suppress(SagentError):
-            if (watchers := await self.ask("screens.watchers")) or self.board.watchers:
+            if (watchers := await self.ask("screens.watchers", start=False)) or self.board.watchers:
                 self.board.watchers.clear()
                 self.board.learn_watchers(watchers)
                 self._arrive({"kind": "listed"})
             if not self._is_listed:
-                self.board.learn(await self.ask("tasks.every"))
+                self.board.learn(await self.ask("tasks.every", start=False))
                 self._is_listed = True
                 self._arrive({"kind": "listed"})
 
