@@ -109,6 +109,8 @@ class World:
         self.root, self.endpoint, self.home = root, endpoint, root / "sagent"
         self.router_steps = lambda request: Answer("Hello.")
         self.worker_steps = {}
+        self.reviews = lambda request: call("review", problems=[])
+        self.assessments = lambda request: call("assess", verdict="progressing", why="It is on its way.")
         self.summaries = lambda request: Answer("Things were said.")
         self.background = []
         endpoint.script = self.answer
@@ -155,6 +157,10 @@ class World:
             return self.router_steps(request)
         if "verdict" in request.tools:
             return self.triage(request)
+        if "review" in request.tools:
+            return self.reviews(request)
+        if "assess" in request.tools:
+            return self.assessments(request)
         if not request.tools:
             return self.summaries(request)
         title = re.search(r"# Task: (.*)", request.text)

@@ -11,6 +11,7 @@ class Said:
     text: str
     opens_window: bool = False
     facts: tuple[str, ...] = ()  # the parts of the text that hold until others under the same first line are told
+    rewinds_to: int | None = None  # the window is as it was at that position, and then this
     summary: str = ""  # the part that sums up earlier windows
     kind: Literal["said"] = "said"
 

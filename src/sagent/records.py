@@ -115,9 +115,9 @@ class State(StrEnum):
         return self not in (State.MERGED, State.DROPPED, State.DONE)
 
     def may_become(self, other: "State") -> bool:
-        """Only a person's act takes up a finished task again, and nothing takes up a merged or dropped one."""
+        """Only a person's act takes up a finished task again. A merged one can only be undone."""
         if self in (State.MERGED, State.DROPPED):
-            return other is self
+            return other in (self, State.DROPPED)
         return self.under_way or other in (State.QUEUED, State.WORKING, State.DROPPED)
 
 
@@ -168,6 +168,21 @@ class Changes:
 
 
 @dataclass(frozen=True, slots=True)
+class Review:
+    diff: str  # the id of the one that was read
+    problems: tuple[str, ...] = ()
+    failure: str = ""  # why there is no verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    position: int  # the length of the transcript then
+    base: str
+    tree: str
+    commit: str  # one that reaches that tree
+
+
+@dataclass(frozen=True, slots=True)
 class Spent:
     steps: int = 0
     tokens: int = 0
@@ -188,6 +203,8 @@ class Task:
     read_only: bool = False
     uncommitted: bool = False
     follows: str | None = None
+    after: str | None = None  # it starts from that task's result
+    has_begun: bool = False  # from that result
     request: str | None = None  # the message that asked for it
     threads: tuple[str, ...] = ()  # of that message, and of those that followed it up
     told_by: str | None = None  # the last message from a device that steered it
@@ -231,6 +248,16 @@ class Task:
     files: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what the person should know beside the summary
     obstacles: tuple[str, ...] = ()  # what the sandbox blocked, and what would allow it
+
+    review: Review | None = None
+    clashes: dict[str, list[str]] = field(default_factory=dict)  # the files in which it conflicts, by with what
+
+    verdicts: tuple[str, ...] = ()  # the Watchdog's latest
+    is_nudged: bool = False
+    last_good: int = 0  # the position in its transcript up to which it was getting somewhere
+    starts_afresh: bool = False  # its Worker is to get a new window
+    approved: str = ""  # a command that may be run outside the sandbox, once
+    taken_at: str | None = None  # the person has its worktree, which held this tree
 
     offers_check: bool = False  # its result offers the Worker's check as the repository's
 
@@ -279,6 +306,16 @@ class Proposal:
     folder: str
 
 
+@dataclass(frozen=True, slots=True)
+class Action:
+    """What an approval is bound to."""
+
+    kind: Literal["outside", "send", "retry", "hand back", "go on"]
+    subject: str  # the command; the request's first line; what went wrong
+    key: str = ""  # a request's digest
+    rules: tuple[str, ...] = ()  # the grants that "always" would give
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FeedItem:
     id: str = ""
@@ -289,6 +326,7 @@ class FeedItem:
     host: str | None = None
     cap: Literal["day", "task"] | None = None  # the one that approving it raises
     proposal: Proposal | None = None
+    action: Action | None = None
     schedule: str | None = None
     at: str = field(default_factory=now)
     answer: str | None = None  # how it was closed; None while it is open
@@ -343,6 +381,50 @@ class Grant:
     host: str
     port: int | None = None
     allowed: bool = True
+
+    @property
+    def target(self) -> str:
+        return f"{self.host}:{self.port}" if self.port else self.host
+
+    def __str__(self) -> str:
+        return f"{'reach' if self.allowed else 'do not reach'} {self.target}, in {self.repo or 'every repository'}"
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    repo: str | None
+    kind: Literal["send", "never"]
+    subject: str
+
+    def __str__(self) -> str:
+        said = f"send {self.subject} in any request" if self.kind == "send" else f"never `{self.subject}`"
+        return f"{said}, in {self.repo or 'every repository'}"
+
+
+@dataclass(frozen=True, slots=True)
+class Secret:
+    name: str
+    repo: str | None
+    hosts: tuple[str, ...]  # each with a port, or for any
+    placeholder: str
+
+    @property
+    def vault_name(self) -> str:
+        return f"secret {self.name} {self.repo or '*'}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Deed:
+    """An effect or an approval, in the audit."""
+
+    at: str = field(default_factory=now)
+    kind: str
+    what: str
+    task: str | None
+    asked_by: str
+    allowed_by: str
+    outcome: str  # "allowed" until it has been done
+    key: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,12 +15,15 @@ def http_client(url: str, env: Mapping[str, str]) -> httpx2.AsyncClient:
     address = urlsplit(url)
     proxy = users_proxy(env, address.scheme, address.hostname or "")
     try:
-        roots = env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE"), env.get("SSL_CERT_DIR")
-        trust = _trust(*roots) if address.scheme == "https" else _trust_nobody()
+        trust = trust_of(env) if address.scheme == "https" else _trust_nobody()
         return httpx2.AsyncClient(verify=trust, proxy=proxy, trust_env=False)
     except (OSError, ValueError, ImportError) as error:
         fix = "Mend SSL_CERT_FILE or HTTPS_PROXY, then run `sagent daemon restart`."
         raise SagentError(f"The certificate or proxy settings cannot be used: {error}", fix) from None
+
+
+def trust_of(env: Mapping[str, str]) -> ssl.SSLContext:
+    return _trust(env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE"), env.get("SSL_CERT_DIR"))
 
 
 @functools.cache

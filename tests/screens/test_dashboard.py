@@ -155,3 +155,20 @@ async def test_schedules_runs_and_monitors_are_shown_and_a_proposal_takes_one_ke
         await view.sees("Told you, in f2.", "! notice")
         await view.press("s")
         await view.sees("paused")
+
+
+async def test_why_undo_the_audit_and_the_pause_are_on_the_dashboard(world, screen):
+    world.task("Fix add", FIX, write("more", ""), done())
+    async with screen("dashboard", size=(120, 36)) as view:
+        await view.press("4")
+        await view.sees("awaits your merge")
+
+        await view.press("u")
+        await view.sees("Rewind t1 to which step?", "files  edit")
+        await view.enter("1")
+        await view.sees("■ stopped")
+        await view.press("P")
+        await view.sees("PAUSED")
+        view.app._acting.command("/audit")
+        await view.sees("paused everything")
+    assert world.show("t1")["changes"]["files"] == 1

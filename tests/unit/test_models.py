@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from sagent.config.live import Settings
 from sagent.entries import Result, Said, Usage
 from sagent.llm import chat, responses
-from sagent.llm.access import Access, Endpoint, Sourced
+from sagent.llm.access import Access, Sourced
 from sagent.llm.failures import Outage, Overflow, Passing, Rejected, classify
 from sagent.llm.model import Model
 from sagent.llm.prices import cost_of, is_priced
@@ -193,6 +193,6 @@ def test_a_stream_is_given_up_after_the_machine_has_slept(endpoint, converse, mo
     ],
 )
 def test_a_cost_comes_from_the_price_list_unless_the_server_is_a_local_preset(url, model, usd):
-    endpoint = Endpoint(provider_at(url), "chat", model, Sourced())
+    has_price = not provider_at(url).is_free and asyncio.run(is_priced(url, model))
 
-    assert (cost_of(endpoint, Usage(200_000, 100_000, 1000)) if asyncio.run(is_priced(endpoint)) else None) == usd
+    assert (cost_of(url, model, Usage(200_000, 100_000, 1000)) if has_price else None) == usd

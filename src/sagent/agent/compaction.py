@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sagent.agent.history import History
 from sagent.entries import Entry, Said, retold
-from sagent.llm.failures import ModelError, OverBudget
+from sagent.llm.failures import ModelError, OverBudget, Paused
 from sagent.llm.model import Model
 from sagent.llm.wire import Request
 from sagent.text import BYTES_A_TOKEN, fit, fitting, tokens_in
@@ -31,7 +31,7 @@ async def summarise(history: History, model: Model, window: int) -> str | None:
     try:
         async with asyncio.timeout(_SUMMARY_SECONDS):
             reply = await model.complete(request, tries=2)
-    except OverBudget:
+    except (OverBudget, Paused):
         raise
     except (ModelError, TimeoutError) as error:
         log.info("no summary for %s: %r", history.journal.name, error)

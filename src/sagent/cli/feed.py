@@ -34,11 +34,13 @@ def list_items(repo: Repo = None, relay: Relay = None, as_json: AsJson = False) 
 @app.command()
 def approve(
     id: Id,
-    always: Annotated[bool, typer.Option("--always", help="Allow the host for every repository.")] = False,
+    always: Annotated[
+        bool, typer.Option("--always", help="A host: for every repository. A request: all like it.")
+    ] = False,
     relay: Relay = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say yes: allow the host, raise the cap, run the proposal, merge the result, or dismiss the notice."""
+    """Say yes: do what the item asks, merge the result, or dismiss the notice."""
     _answer(relay, as_json, "feed.approve", id=id, always=always)
 
 

@@ -14,7 +14,8 @@ from sagent.errors import SagentError, UsageError, explained
 from sagent.text import printable
 
 NOUNS = (
-    *("chat", "send", "tasks", "feed", "schedule", "monitor", "emit", "search", "recall", "memory", "allow", "relay"),
+    *("chat", "send", "tasks", "feed", "schedule", "monitor", "emit", "search", "recall", "memory", "relay"),
+    *("allow", "secret", "grants", "audit", "pause", "resume"),
     *("status", "usage", "doctor", "setup", "demo", "config", "backup", "restore", "daemon"),
 )
 

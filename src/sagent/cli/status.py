@@ -36,7 +36,7 @@ def status(
 def _in_short(status: Json) -> str:
     needs = [f"{status['feed']} need{'s' * (status['feed'] == 1)} you"] * bool(status["feed"])
     busy = [f"{count} {state}" for state in ("working", "queued") if (count := status["tasks"].get(state))]
-    return ", ".join([*needs, *busy]) or "idle"
+    return ", ".join([*["paused"] * status["paused"], *needs, *busy]) or "idle"
 
 
 def _described(status: Json) -> str:
@@ -46,7 +46,7 @@ def _described(status: Json) -> str:
             "daemon",
             f"sagent {status['version']}, process {status['pid']}, since {status['started'][:16].replace('T', ' ')}",
         ),
-        ("tasks", tasks),
+        ("tasks", tasks + ". Everything is paused, until `sagent resume`" * status["paused"]),
         ("feed", f"{status['feed']} open" if status["feed"] else "nothing needs you"),
         ("disk", ", ".join(f"{k} {'being measured' if n is None else in_bytes(n)}" for k, n in status["disk"].items())),
         ("config", status["config"]),

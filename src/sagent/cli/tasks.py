@@ -1,6 +1,7 @@
 import base64
 import sys
 import textwrap
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import typer
 from sagent.cli.shared import (
     AsJson,
     Repo,
+    at_terminal,
     connect,
     ensure_set_up,
     has_full_screen,
@@ -17,9 +19,10 @@ from sagent.cli.shared import (
     open_screen,
     show,
 )
-from sagent.errors import SagentError
+from sagent.errors import SagentError, UsageError
 from sagent.protocol import Json
-from sagent.tui import lines
+from sagent.text import printable
+from sagent.tui import lines, trust
 
 app = new_app()
 
@@ -50,6 +53,7 @@ def start(
     uncommitted: Annotated[
         bool, typer.Option("--uncommitted", help="Start from your edits, and land as edits.")
     ] = False,
+    after: Annotated[str | None, typer.Option(metavar="ID", help="Start from that task's result.")] = None,
     model: Annotated[str, typer.Option(metavar="ID", help="Another model of the Workers' provider.")] = "",
     repo: Repo = None,
     as_json: AsJson = False,
@@ -59,7 +63,7 @@ def start(
     if not as_json:
         ensure_set_up(client)
     task = client.call(
-        "tasks.start", text=message, check=check, read_only=read_only, uncommitted=uncommitted, model=model
+        "tasks.start", text=message, check=check, read_only=read_only, uncommitted=uncommitted, model=model, after=after
     )
     show(task, as_json, lines.started)
 
@@ -124,13 +128,66 @@ def resume(id: Id, as_json: AsJson = False) -> None:
 
 @app.command()
 def merge(
-    id: Id,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID...", help="Several go as a queue.")] = None,
+    ready: Annotated[bool, typer.Option("--ready", help="All that is ready in this repository.")] = False,
     anyway: Annotated[bool, typer.Option("--anyway", help="Land work that no passing check stands behind.")] = False,
     commit: Annotated[str | None, typer.Option(metavar="SHA", help="Only if it still offers this commit.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Land a task on today's tip of its base branch, checking it again if that has moved."""
-    show(connect().call("tasks.merge", id=id, anyway=anyway, commit=commit), as_json, lines.merged)
+    if bool(ids) == ready or (commit and len(ids or ()) != 1):
+        raise UsageError(
+            "Name the tasks, or give --ready; --commit is for one task.", "See `sagent tasks merge --help`."
+        )
+    if ids and len(ids) == 1:
+        return show(connect().call("tasks.merge", id=ids[0], anyway=anyway, commit=commit), as_json, lines.merged)
+    tell = partial(show, as_json=False, in_words=(lambda _: "") if as_json else lines.queued_merge)
+    outcomes = connect().call("tasks.queue", ids=ids or [], anyway=anyway, on_event=tell)
+    show(outcomes, as_json, lambda _: "" if outcomes else "Nothing is ready.")
+    if refused := [task["id"] for task in outcomes if task["refusal"]]:
+        raise SagentError(
+            f"Not merged: {', '.join(refused)}.", f"`sagent tasks why {refused[0]}` says where it stands."
+        )
+    return None
+
+
+@app.command()
+def undo(
+    id: Id,
+    to: Annotated[
+        int | None, typer.Option(metavar="STEP", min=0, help="Rewind files and transcript to this step.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Take back landed work; or with --to, rewind a task."""
+    client = connect()
+    if to is None and not yes:
+        typer.echo(printable("\n".join(client.call("steps.effects", id=id))), err=True)
+        if not (at_terminal() and typer.confirm("Undo it?", err=True)):
+            raise SagentError("Nothing was undone.", "Add --yes to go ahead.")
+    undone = client.call("steps.revert", id=id) if to is None else client.call("steps.rewind", id=id, step=to)
+    show(undone, as_json, lambda _: "\n".join([*undone.get("effects", []) * yes, undone["said"]]))
+
+
+@app.command()
+def steps(id: Id, as_json: AsJson = False) -> None:
+    """List a task's steps, and which of them changed files."""
+    show(connect().call("steps.every", id=id), as_json, trust.step_table)
+
+
+@app.command()
+def why(id: Id, as_json: AsJson = False) -> None:
+    """Explain a task's state from its record."""
+    show(connect().call("steps.why", id=id), as_json, "{0[text]}".format)
+
+
+@app.command()
+def take(id: Id, as_json: AsJson = False) -> None:
+    """Pause the Worker and open your shell in its worktree. When you leave, it goes on, told what you changed."""
+    from sagent.tui.shell import take_over
+
+    show(take_over(connect(), id), as_json, lines.handed_back)
 
 
 @app.command()

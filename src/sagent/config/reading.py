@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sagent.config.schema import SECTIONS, Config, RepoFile, RepoSettings, checked
+from sagent.config.schema import GENERAL_KEYS, SECTIONS, Config, General, RepoFile, RepoSettings, checked
 from sagent.errors import SagentError
 
 Section = TypeVar("Section")
@@ -24,13 +24,14 @@ def load(path: Path) -> Config:
 
 def parse_config(content: bytes, name: str) -> Config:
     document = _Document(content, name, "Mend it with `sagent config edit`.")
-    top = document.table(document.values, (), known=[*SECTIONS, "repos"])
+    top = document.table(document.values, (), known=[*SECTIONS, *GENERAL_KEYS, "repos"])
     sections: dict[str, Any] = {key: document.section(kind, top.get(key, {}), (key,)) for key, kind in SECTIONS.items()}
     repos = {
         str(Path(path).expanduser()): document.section(RepoSettings, values, ("repos", path))
         for path, values in document.table(top.get("repos", {}), ("repos",)).items()
     }
-    return Config(**sections, repos=repos)
+    general = document.section(General, {key: top[key] for key in GENERAL_KEYS if key in top}, ())
+    return Config(review=general.review, **sections, repos=repos)
 
 
 def parse_repo_file(content: bytes, name: str) -> RepoFile:

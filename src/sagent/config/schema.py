@@ -19,6 +19,8 @@ class Workers:
     max_steps: int = 200
     max_minutes: float = 120.0
     check_minutes: float = 30.0
+    milestone_steps: int = 30
+    stall_minutes: float = 20.0
     keep_awake: bool = False
 
 
@@ -81,10 +83,18 @@ class RepoSettings(RepoFile):
     env: dict[str, str] = field(default_factory=dict)
     sandbox: str = _one_of("on", "off")
     lfs: bool = False
+    review: str = _one_of("", "off", "risky", "always")
 
 
 @dataclass(frozen=True)
-class Config:
+class General:
+    """The settings that stand above every section."""
+
+    review: str = _one_of("risky", "off", "always")
+
+
+@dataclass(frozen=True)
+class Config(General):
     workers: Workers = Workers()
     models: Models = Models()
     budget: Budget = Budget()
@@ -95,6 +105,8 @@ class Config:
 
 SECTIONS: dict[str, type] = {"workers": Workers, "models": Models, "budget": Budget, "keep": Keep, "notify": Notify}
 KEYS = {f"{name}.{setting.name}": setting for name, section in SECTIONS.items() for setting in fields(section)}
+GENERAL_KEYS = {setting.name: setting for setting in fields(General)}
+KEYS |= GENERAL_KEYS
 REPO_KEYS = {setting.name: setting for setting in fields(RepoSettings)}
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -102,7 +114,7 @@ VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 def checked(setting: Field[Any], value: object) -> object:
     """The value as the program uses it. A ValueError says what it should have been."""
     if choices := setting.metadata.get("choices"):
-        return _require(str(value).strip().lower(), choices.__contains__, " or ".join(f'"{c}"' for c in choices))
+        return _require(str(value).strip().lower(), choices.__contains__, " or ".join(f'"{c}"' for c in choices if c))
     if pattern := setting.metadata.get("pattern"):
         return _require(value, lambda v: v == "" or pattern.fullmatch(str(v)), f"like {setting.metadata['like']}")
     if setting.type is bool:

@@ -11,6 +11,7 @@ from functools import partial
 
 from sagent import __version__
 from sagent.daemon.handlers import METHODS
+from sagent.daemon.patrol import Patrol
 from sagent.daemon.server import Server
 from sagent.daemon.wiring import Call, Daemon
 from sagent.llm.model import load_sdk
@@ -38,6 +39,7 @@ async def serve(home: Home, env: Mapping[str, str]) -> None:
         async with asyncio.TaskGroup() as group:
             loops = [daemon.router.run(), daemon.scheduler.run(), daemon.monitoring.run()]
             loops += [daemon.housekeeping.keep_indexing(), daemon.housekeeping.keep_sweeping()]
+            loops += [daemon.services.conflicts.run(), Patrol(daemon.services).run()]
             loops.append(daemon.relaying.run(daemon.on_sorted, partial(_for_device, daemon)))
             running = [group.create_task(each) for each in loops]
             group.create_task(_warm_up())
@@ -56,6 +58,7 @@ async def _for_device(daemon: Daemon, sender: Sender, arrival: Arrival) -> objec
     call = Call(
         daemon, f"relay:{sender.id}:{arrival.request}", sender.origin.folder, sender.origin.shell, lambda _: None
     )
+    call.by = f"the owner, from {sender.name}"
     return await METHODS[arrival.method](call, **arrival.params)
 
 

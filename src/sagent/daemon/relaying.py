@@ -222,6 +222,7 @@ class Relaying:
             relaying.post(Remote(arrival.sender, "", arrival.request), **answer)
 
     def _show(self) -> None:
+        self._services.is_linked = bool(self._link and not self._link.trouble)
         if self._services.watchers:
             self._services.broadcast({"kind": "relay", "view": self.view()})
 

@@ -48,6 +48,9 @@ def task_view(services: Services, task: Task, whole: bool = True) -> Json:
         "monitor": task.monitor,
         "repro": task.reproduced
         and {"command": task.reproduced.command, "exit_code_on_base": task.reproduced.exit_code},
+        "after": task.after,
+        "conflicts": task.clashes if task.state.is_open else {},
+        "review": task.review and {"problems": task.review.problems, "failure": task.review.failure or None},
         "related": task.related,
         "model": task.model or None,
         "report": task.report.id if task.report else None,

@@ -16,7 +16,7 @@ from sagent.intake.monitoring import Monitoring
 from sagent.intake.scheduler import Scheduler
 from sagent.llm.access import Access, Sourced
 from sagent.llm.failures import Outage
-from sagent.paths import Home
+from sagent.paths import Home, repo_scope
 from sagent.protocol import Json, check_size
 from sagent.records import Origin, now
 from sagent.router.router import Router
@@ -91,10 +91,14 @@ class Call:
     ) -> None:
         self.daemon, self.services, self.store = daemon, daemon.services, daemon.store
         self.key, self.folder, self.env, self.emit = key, folder, env, emit
+        self.by = f"the check of {env[MARKER][:60]}" if MARKER in env else "the owner"  # for the audit
 
     async def take_in(self, text: str) -> None:
         check_size(text)
         await self.services.know_keys()
+
+    def scope(self) -> str:
+        return repo_scope(self.origin().repo)
 
     def origin(self) -> Origin:
         return dispatch.locate(self.daemon.home, self.folder, self.env)

@@ -56,6 +56,8 @@ _WORK = {
 
 
 def script(request: Request) -> Answer:
+    if "review" in request.tools:
+        return call("review", problems=[])
     if "start_task" not in request.tools:
         title = re.search(r"# Task: (.*)", request.text)
         steps = _WORK.get(title[1] if title else "", [])

@@ -80,7 +80,7 @@ class Link:
 
     async def _take(self, parcels: list[Parcel]) -> int:
         """Returns the number to acknowledge."""
-        relaying, senders, mask = self._store.relaying, self._store.relaying.senders(), self._services.access.mask
+        relaying, senders, mask = self._store.relaying, self._store.relaying.senders(), self._services.access.mask_typed
         if not parcels:
             return 0
 

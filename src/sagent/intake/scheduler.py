@@ -13,6 +13,7 @@ from sagent.errors import SagentError
 from sagent.intake import timing, watches
 from sagent.intake.running import Running
 from sagent.intake.watches import Echoes
+from sagent.llm.failures import Paused
 from sagent.watchers import Schedule, ScheduleRun
 from sagent.worker.control import Control
 from sagent.worker.services import Services
@@ -57,6 +58,8 @@ class Scheduler:
         self._looked = now
         if now < before - _SET_BACK_SECONDS:
             self._set_back(now)
+        if self._services.is_paused:
+            return []
         names = [
             name
             for name in dict.fromkeys([*self._store.schedules.due_by(now), *self._stirred])
@@ -79,6 +82,15 @@ class Scheduler:
         self._awake.set()
         self.on_change(name)
 
+    async def mind_pause(self) -> None:
+        """An interrupted run is still due."""
+        halted = list(self._live.values()) if self._services.is_paused else []
+        for coroutine in halted:
+            coroutine.cancel()
+        await asyncio.gather(*halted, return_exceptions=True)
+        self._stirred.update(self._watches)
+        self._awake.set()
+
     async def run_now(self, name: str, key: str) -> ScheduleRun:
         """A run that is under way is given a moment to end, since runs never overlap."""
         deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
@@ -87,6 +99,8 @@ class Scheduler:
                 await self._last_task_ended(name)
                 while live := self._live.get(name):
                     await asyncio.wait([live])
+        if self._services.is_paused:
+            raise Paused
         if earlier := self._store.schedules.run_with(key):
             return earlier
         if name in self._live or self._is_working(name):

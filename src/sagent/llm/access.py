@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from sagent.config.live import Settings
 from sagent.llm.failures import Outage
 from sagent.llm.providers import PRESETS, Provider, provider_at
+from sagent.sensitive import without_secrets
 
 Role = Literal["router", "worker", "fallback"]
 ROLES: tuple[Role, ...] = ("router", "worker", "fallback")
@@ -76,6 +77,10 @@ class Access:
         for secret in self._secrets:
             text = text.replace(secret, MASK)
         return text
+
+    def mask_typed(self, text: str) -> str:
+        """For what people type: card numbers too, and any key that can be told by its shape."""
+        return without_secrets(self.mask(text), MASK)
 
     def address(self, role: Role | None = None) -> Sourced:
         if own := self._own_provider(role):
@@ -154,8 +159,8 @@ class Access:
         preset = PRESETS.get(models.provider.lower())
         return Sourced(models.base_url.rstrip("/") or (preset.base_url if preset else ""), "config.toml")
 
-    def hide(self, key: str) -> None:
-        if len(key) >= _SHORTEST_SECRET and key not in self._secrets:
+    def hide(self, key: str, shortest: int = _SHORTEST_SECRET) -> None:
+        if len(key) >= shortest and key not in self._secrets:
             self._secrets = sorted([*self._secrets, key], key=len, reverse=True)
 
 

@@ -34,6 +34,11 @@ class Outage(ModelError):
         self.subject = subject  # one notice for each: an address, or an address and a model
 
 
+class Paused(Outage):
+    def __init__(self) -> None:
+        super().__init__("sagent is paused.", "`sagent resume` lets it go on.")
+
+
 class OverBudget(Outage):
     def __init__(self, cause: str, subject: str) -> None:
         super().__init__(cause, "Raise it in `sagent feed`.", subject)

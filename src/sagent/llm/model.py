@@ -75,7 +75,7 @@ class Model:
             usual = await access.endpoint(self._role, self._name)
             fallback = await access.fallback_for(usual) if may_fall_back else None
             endpoint = fallback if fallback and access.resting.get(usual, 0) > clock() else usual
-            priced = await prices.is_priced(endpoint)
+            priced = not endpoint.provider.is_free and await prices.is_priced(endpoint.url, endpoint.model)
             self._meter.before_call(priced)
             try:
                 reply = await self._ask(endpoint, request, on_text, priced)
@@ -114,7 +114,7 @@ class Model:
         start, tokens, at = self._last
         self._last = (endpoint, request.entries[0]), counted.input, time.time()
         is_repeat = start == self._last[0] and tokens >= _LEAST_CACHED_TOKENS and time.time() - at < _CACHE_SECONDS
-        usd = prices.cost_of(endpoint, used) if priced else None
+        usd = prices.cost_of(endpoint.url, endpoint.model, used) if priced else None
         unpriced = used.input + used.output if usd is None else 0
         return Tally(1, used.input, used.cached, used.output, tokens * is_repeat, unpriced, usd or 0)
 

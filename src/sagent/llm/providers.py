@@ -26,6 +26,11 @@ class Provider:
     caveat: str = ""
 
     @property
+    def is_free(self) -> bool:
+        """A local server's preset. A custom address on this machine may be a gateway to a dear one."""
+        return self.is_local and self.name != "custom"
+
+    @property
     def is_local(self) -> bool:
         return is_loopback(urlsplit(self.base_url).hostname or "")
 

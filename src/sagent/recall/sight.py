@@ -23,7 +23,7 @@ OWNERS, ROUTERS = Sight(None, strangers=True), Sight(None, strangers=False)
 def sight_of(store: Store, task: Task) -> Sight:
     """A Worker's: its own task, its threads, the tasks that it follows on from, and the notes that apply to it."""
     owners, strangers = (
-        {task.id, *task.threads, *task.related, notes_of(None), notes_of(repo_scope(task.repo))},
+        {task.id, task.after or task.id, *task.threads, *task.related, notes_of(None), notes_of(repo_scope(task.repo))},
         bool(task.monitor),
     )
     if task.member:  # its report goes to them

@@ -96,7 +96,9 @@ def _describe_task(store: Store, task: Task) -> str:
             ids.append(f"{task.report.id}, {len(task.report.summary) + len(task.report.findings or ''):,} characters")
     if detail and task.changes.diff:
         ids.append(f"{task.changes.diff}, +{task.changes.added} -{task.changes.removed}")
-    if task.state is State.WAITING:
+    if task.state is State.WAITING and task.after and not task.has_begun:
+        detail = f"It starts from {task.after}."
+    elif task.state is State.WAITING:
         detail = " ".join(f"{id}: {store.feed.get(id).text}" for id in store.feed.awaited_by(task.id))
     repo = f" in {store.repos.name_of(task.repo)}" if task.repo else ""
     repo += f", from the schedule {task.schedule}" * bool(task.schedule)

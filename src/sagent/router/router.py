@@ -43,7 +43,7 @@ class Router:
     def receive(self, key: str, text: str, origin: Origin) -> Message:
         with self._store.transaction():
             thread = self._store.messages.thread_for(f"terminal {origin.repo or ''}")
-            message = Message(sender="owner", text=self._services.access.mask(text), thread=thread, origin=origin)
+            message = Message(sender="owner", text=self._services.access.mask_typed(text), thread=thread, origin=origin)
             message = self._store.messages.add(key, message)
         self.wake()
         return message

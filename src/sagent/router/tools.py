@@ -39,12 +39,14 @@ class RouterTools:
         repo: str = "",
         read_only: bool = False,
         uncommitted: bool = False,
+        after: str = "",
         related: list[str] | str = "",
         model: str = "",
     ) -> Change:
         """Give one piece of work to a new Worker. title: like a commit's subject. request: the id of the message that
         asked (default: the newest). repo: a repository's name or path (default: where that message was typed).
-        related: earlier tasks whose reports would help. model: only if the person names one."""
+        after: a task whose result it must start from. related: earlier tasks whose reports would help.
+        model: only if the person names one."""
         message = self._authority.request(request)
         assert message.origin
         origin = self._origin(repo, message.origin) if repo.strip() else message.origin
@@ -60,6 +62,7 @@ class RouterTools:
             request=message.id,
             threads=_threads((), message, origin.repo),
             related=tuple(dict.fromkeys(self._task(id, message).id for id in ids[:_MOST_RELATED])),
+            after=self._task(after, message).id if after.strip() else None,
             model=model.strip(),
             member=member,
             read_only=read_only,

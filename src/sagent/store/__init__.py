@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from sagent.records import FeedItem, Note, Task
+from sagent.store.audit import Audit
+from sagent.store.checkpoints import Checkpoints
 from sagent.store.database import Database
 from sagent.store.events import Events
 from sagent.store.feed import Feed
@@ -14,6 +16,7 @@ from sagent.store.notes import Notes
 from sagent.store.pages import Pages
 from sagent.store.relaying import Relaying
 from sagent.store.repos import Repos
+from sagent.store.secrets import Secrets
 from sagent.store.spills import Spills
 from sagent.store.tasks import Tasks
 from sagent.store.transcripts import Transcript
@@ -39,6 +42,9 @@ class Store(Database):
         self.events = Events(self)
         self.letters = Letters(self)
         self.grants = Grants(self)
+        self.secrets = Secrets(self)
+        self.audit = Audit(self)
+        self.checkpoints = Checkpoints(self)
         self.repos = Repos(self)
 
     def transcript(self, name: str) -> Transcript:

@@ -102,7 +102,9 @@ def _halt(store: Store) -> None:
             if task.state.under_way:
                 for item in map(store.feed.get, store.feed.stop_waiting(task.id)):
                     store.feed.close(item.id, "withdrawn")
-                store.tasks.update(task.id, state=task.merging_from or State.STOPPED, phase=None, merging_from=None)
+                store.tasks.update(
+                    task.id, state=task.merging_from or State.STOPPED, phase=None, merging_from=None, approved=""
+                )
                 text = f"{task.id} ({task.title}) was under way when the backup was made, and has not been resumed."
                 store.feed.open(f"restored:{task.id}", FeedItem(kind="notice", task=task.id, repo=task.repo, text=text))
             elif task.phase:

@@ -12,7 +12,7 @@ from sagent.records import OUTSIDE
 from sagent.store.database import Database
 from sagent.words import Term, indexable
 
-_BATCH_CHARACTERS = 40_000  # a few milliseconds' work
+_BATCH_CHARACTERS = 15_000  # a few milliseconds' work
 _NEWEST, _NEWEST_OF_PHRASE = 1000, 100  # of each term's pages; a phrase's are far dearer to find
 _CANDIDATES = 120
 _SHORTEST_PREFIX = 4

@@ -50,6 +50,9 @@ class Tasks(Table[Task]):
     def asked_for_by(self, message: str) -> list[Task]:
         return self._select("json_extract(body, '$.request') = ? ORDER BY number", message)
 
+    def coming_after(self, id: str) -> list[Task]:
+        return self._select("json_extract(body, '$.after') = ?", id)
+
     def newest(self, limit: int) -> list[Task]:
         return self._select("true ORDER BY number DESC LIMIT ?", limit)
 

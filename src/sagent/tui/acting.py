@@ -3,7 +3,7 @@
 import os
 import signal
 import subprocess
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, cast
 
@@ -12,13 +12,15 @@ from textual.app import App, ScreenStackError, SuspendNotSupported
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.text import printable
-from sagent.tui import lines
-from sagent.tui.base import Host
+from sagent.tui import lines, trust
+from sagent.tui.base import Host, off_thread
 from sagent.tui.chat import ChatScreen
+from sagent.tui.commands import run_command
 from sagent.tui.dashboard import Dashboard
-from sagent.tui.dialogs import Telling
+from sagent.tui.dialogs import Reading, Telling
 from sagent.tui.moves import Move
 from sagent.tui.replay import Replay
+from sagent.tui.shell import take_over
 
 _OUTCOMES = {"tasks.merge": lines.merged, "tasks.drop": lines.ended}
 
@@ -80,11 +82,46 @@ class Acting:
             await app.run_action("dashboard")
             if isinstance(dashboard := app.screen, Dashboard):
                 dashboard.call_after_refresh(dashboard.open, move.id, from_chat)
+        elif move.key == "u":
+            await self._undo(task)
+        elif move.key == "T":
+            with suppress(SuspendNotSupported), app.suspend():
+                outcome = _attempt(lambda: lines.handed_back(take_over(self._host.client, move.id)))
+                app.notify(printable(outcome), markup=False)
         elif move.key == "c":
             app.copy_to_clipboard(printable(task["summary"]))
             app.notify("Copied.", timeout=2)
         else:
             self._edit(task["files"] or [task["worktree"]])
+
+    async def _undo(self, task: Json) -> None:
+        ask, id, is_landed = self._host.ask, task["id"], task["state"] == "merged"
+        about = (
+            "\n".join(await ask("steps.effects", id=id))
+            if is_landed
+            else trust.step_table((await ask("steps.every", id=id))[-9:])
+        )
+        heading = f"Undo {id}? Type yes" if is_landed else f"Rewind {id} to which step?"
+        typed, is_sent = await self._app.push_screen_wait(Telling(heading, about, ""))
+        if not is_sent:
+            return
+        if not (typed.strip().lower() in ("y", "yes") if is_landed else typed.strip().isdecimal()):
+            raise SagentError("Nothing was undone.")
+        undone = await (
+            ask("steps.revert", id=id) if is_landed else ask("steps.rewind", id=id, step=int(typed.strip()[:9]))
+        )
+        self._app.notify(printable(undone["said"]), timeout=10, markup=False)
+
+    def command(self, line: str) -> None:
+        """One of the chat's commands, from the palette or a key."""
+
+        async def run() -> None:
+            said = await off_thread(lambda: run_command(self._host.client, line))
+            self._app.push_screen(Reading(line[1:], said)) if "\n" in said else self._app.notify(
+                printable(said), markup=False
+            )
+
+        self._start(run())
 
     def _edit(self, paths: list[str]) -> None:
         editor, code = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi", 0
@@ -94,3 +131,11 @@ class Acting:
         signal.signal(signal.SIGINT, interrupt)
         if code:
             raise SagentError(f"The editor {editor} failed (exit {code}).", "Set $EDITOR to one that works.")
+
+
+def _attempt(act: Callable[[], str]) -> str:
+    """An error must not leave the screen suspended."""
+    try:
+        return act()
+    except (SagentError, OSError) as error:
+        return str(error)

@@ -24,6 +24,7 @@ from sagent.tui.acting import Acting
 from sagent.tui.base import LiveScreen, off_thread
 from sagent.tui.board import Board
 from sagent.tui.chat import ChatScreen
+from sagent.tui.commands import COMMANDS
 from sagent.tui.dashboard import Dashboard
 from sagent.tui.dialogs import Help, Telling
 from sagent.tui.following import Follower
@@ -123,6 +124,10 @@ class Sagent(App[None]):
         for move in moves_for(*self.board.subject(subject)):
             act = partial(self.action_move, subject, move.key, move.id)
             yield SystemCommand(f"{move.label.capitalize()} {move.id}", f"Key: {move.key}", act)
+        for name in ("queue", "audit", "grants", "secrets", "usage", "unpause" if self.board.is_paused else "pause"):
+            yield SystemCommand(
+                COMMANDS[name].about.capitalize(), f"/{name}", partial(self._acting.command, f"/{name}")
+            )
         yield SystemCommand("Chat or dashboard", "Key: ctrl+t", self.action_other_screen)
         yield SystemCommand("Light or dark theme", "TEXTUAL_THEME=textual-light starts light", self.action_toggle_dark)
         yield SystemCommand("Help", "Key: f1", self.action_help)
@@ -137,6 +142,9 @@ class Sagent(App[None]):
     async def action_other_screen(self) -> None:
         if isinstance(self.screen, ChatScreen | Dashboard):
             await self._show("dashboard" if self.current_mode == "chat" else "chat")
+
+    def action_pause(self) -> None:
+        self._acting.command("/unpause" if self.board.is_paused else "/pause")
 
     def action_help(self) -> None:
         if not isinstance(self.screen, Help):

@@ -14,6 +14,7 @@ class Board:
         self.tasks: dict[str, Json] = {}
         self.watchers: dict[str, Json] = {}  # schedules and monitors, by ids such as schedule:nightly
         self.relay: Json | None = opening["relay"]
+        self.is_paused: bool = opening["paused"]
         self.today: Json = opening["today"]  # what the calls came to
         self.trouble = ""  # why the daemon cannot be reached
         self.learn(opening["tasks"])
@@ -42,6 +43,8 @@ class Board:
             self.learn_watchers([event["view"]] if event["view"] else [])
         elif event["kind"] == "relay":
             self.relay = event["view"]
+        elif event["kind"] == "paused":
+            self.is_paused = event["paused"]
         elif event["kind"] == "spent":
             self.today = event["today"]
         elif event["kind"] in ("connected", "disconnected"):

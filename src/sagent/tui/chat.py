@@ -200,7 +200,7 @@ class ChatScreen(LiveScreen):
             choices = [f"@{task['id']}" for task in board.ordered() if task["state"] != "dropped"]
         elif not space:
             choices = [f"/{name}" for name in sorted({*commands.COMMANDS, *_ON_SCREEN, *_WITH_TASK, "copy", "clear"})]
-        elif command in ("/search", "/memory", "/forget", "/usage", "/clear"):
+        elif (known := commands.COMMANDS.get(command[1:])) and not known.usage.startswith(("TASK", "ITEM", "ID")):
             choices = []
         elif command in ("/approve", "/deny", "/answer"):
             choices = [f"{command} {id}" for id in board.feed]

@@ -7,7 +7,7 @@ from typing import Any
 
 from sagent.client import Client
 from sagent.errors import SagentError
-from sagent.tui import lines
+from sagent.tui import lines, trust
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,10 @@ def _diff(client: Client, id: str, _: str) -> str:
 
 def _merge(client: Client, id: str, rest: str) -> str:
     return lines.merged(client.call("tasks.merge", id=id, anyway=_flag(rest, "anyway")))
+
+
+def _queue(client: Client, *_: str) -> str:
+    return "\n".join(map(lines.queued_merge, client.call("tasks.queue", ids=[]))) or "Nothing is ready."
 
 
 def _search(client: Client, word: str, rest: str) -> str:
@@ -68,6 +72,15 @@ COMMANDS = {
     "memory": Command("", "list what is remembered", lambda c, *_: lines.note_table(c.call("memory.every"))),
     "forget": Command("NOTE", "forget a note", lambda c, id, _: lines.forgotten(c.call("memory.forget", ids=[id]))),
     "usage": Command("", "tokens and cost", lambda c, *_: lines.usage_table(c.call("usage.show"))),
+    "why": Command("TASK", "explain a task's state", lambda c, id, _: c.call("steps.why", id=id)["text"]),
+    "queue": Command("", "merge all that is ready here", _queue),
+    "audit": Command(
+        "", "effects and approvals", lambda c, *_: trust.audit_table(c.call("trust.audit", limit=50)[::-1])
+    ),
+    "grants": Command("", "what is allowed in advance", lambda c, *_: trust.grant_table(c.call("trust.grants"))),
+    "secrets": Command("", "list the secrets", lambda c, *_: trust.secret_table(c.call("secret.every"))),
+    "pause": Command("", "stop everything", lambda c, *_: trust.pause_text(c.call("trust.pause"))),
+    "unpause": Command("", "let everything go on", lambda c, *_: trust.pause_text(c.call("trust.pause", paused=False))),
     "answer": Command("ITEM TEXT", "answer a question", lambda c, id, text: _answered(c, "feed.answer", id, text=text)),
 }
 OTHERS = (("/clear", "empty the Router's window; nothing is forgotten"), ("/quit", "leave; the work goes on"))

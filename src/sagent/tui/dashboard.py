@@ -30,6 +30,7 @@ class Dashboard(LiveScreen):
         Binding("slash", "filter"),
         Binding("escape", "back"),
         Binding("question_mark", "app.help"),
+        Binding("P", "app.pause"),
         Binding("q", "app.quit"),
     ]
 

@@ -7,11 +7,12 @@ from textual import on
 
 from sagent.errors import SagentError
 from sagent.protocol import Json
-from sagent.tui import detail
+from sagent.tui import detail, looks
 from sagent.tui.base import Host
 from sagent.tui.widgets import Rows
 
-TABS = ("result", "transcript", "diff")
+_METHODS = {"result": "tasks.show", "transcript": "tasks.log", "diff": "tasks.diff", "why": "steps.why"}
+TABS = tuple(_METHODS)
 _PAUSE_SECONDS = 0.15  # between looks at a task that keeps changing
 
 
@@ -58,6 +59,7 @@ class DetailPane(Rows):
         self._entries: list[Json] = []
         self._laid_out = []
         self._diff: Json = {"commit": None, "patch": ""}
+        self._why = ""
         self._toggled: set[str] = set()
 
     async def _keep_current(self) -> None:
@@ -74,12 +76,14 @@ class DetailPane(Rows):
         if task is None or self._host.board.trouble or (tab == "diff" and task["commit"] == self._diff["commit"]):
             return
         more = {"after": len(self._entries)} if tab == "transcript" else {}
-        entries, method = self._entries, {"result": "tasks.show", "transcript": "tasks.log", "diff": "tasks.diff"}[tab]
+        entries, method = self._entries, _METHODS[tab]
         found = await self._host.ask(method, id=task["id"], **more)
         if entries is not self._entries:  # the person has moved on
             return
         if tab == "transcript":
             self._entries += found
+        elif tab == "why":
+            self._why = found["text"]
         elif tab == "diff":
             self._diff = found
         else:
@@ -90,12 +94,16 @@ class DetailPane(Rows):
         if not self.items:
             self.scroll_home(animate=False, immediate=True)
         self.empty = (
-            {"result": "", "transcript": "Nothing yet.", "diff": "No commit yet."}[self.tab] if self.subject else ""
+            {"result": "", "transcript": "Nothing yet.", "diff": "No commit yet."}.get(self.tab, "")
+            if self.subject
+            else ""
         )
         if self.tab == "transcript":
             for number in range(len(self._laid_out), len(self._entries)):
                 self._laid_out.append([*detail.transcript_rows(self._entries[number], number, width, self._toggled)])
             rows = [row for entry in self._laid_out for row in entry]
+        elif self.tab == "why":
+            rows = [*detail.wrapped(looks.plain(self._why), width)]
         elif self.tab == "diff":
             rows = [*detail.diff_rows(self._diff["patch"], width, self._toggled)]
         else:

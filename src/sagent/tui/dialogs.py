@@ -28,11 +28,13 @@ _HELP = {
         "t": "tell, or answer",
         "s  r  X": "stop; resume; drop",
         "d  p  c  e": "diff; replay; copy; open in $EDITOR",
+        "u  T": "undo or rewind; take over",
     },
     "Dashboard": {
         "tab": "next pane",
         "enter": "enlarge; fold or unfold",
-        "1  2  3": "result, transcript, diff",
+        "1  2  3  4": "result, transcript, diff, why",
+        "P": "pause or resume everything",
         "/": "filter",
     },
     "Chat": {
@@ -62,6 +64,20 @@ class Help(ModalScreen[None]):
             box.border_title, box.border_subtitle = "Keys", "esc closes"
             yield (text := Line())
         text.update(Group(*parts))
+
+
+class Reading(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss")]
+
+    def __init__(self, heading: str, text: str) -> None:
+        super().__init__()
+        self._heading, self._text = heading, text
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(classes="dialog") as box:
+            box.border_title, box.border_subtitle = self._heading, "esc closes"
+            yield (text := Line())
+        text.show(looks.plain(self._text))
 
 
 class Telling(ModalScreen[tuple[str, bool]]):

@@ -7,6 +7,13 @@ from sagent.protocol import Json
 from sagent.text import ago, counted, in_dollars, printable
 
 UNDER_WAY = ("queued", "working", "waiting")
+ACTIONS = {
+    "outside": ("run it", "refuse"),
+    "send": ("send it", "refuse"),
+    "retry": ("retry", "stop"),
+    "hand back": ("hand back", "stop"),
+    "go on": ("go on", "stop"),
+}
 _MOST_TASKS_BILLED = 10  # the dearest
 
 
@@ -54,6 +61,10 @@ def next_steps(item: Json, prefix: str, afar: bool) -> str:
     """How to answer a feed item. `prefix` is "/" in the chat, and "sagent " in a shell."""
     feed, tasks = (prefix, prefix) if prefix == "/" else (f"{prefix}feed ", f"{prefix}tasks ")
     id, task, state = item["id"], item["task"], item["task_state"]
+    if action := item["action"]:
+        yes, no = ACTIONS[action["kind"]]
+        always = f" | {feed}approve {id} --always (all like it)" * bool(action["rules"])
+        return f"{feed}approve {id} ({yes}){always} | {feed}deny {id} ({no})"
     if item["proposal"]:
         return f"{feed}approve {id} (runs it) | {feed}deny {id}"
     if item["cap"]:
@@ -93,6 +104,7 @@ def feed_list(items: Sequence[Json], prefix: str, afar: bool = False) -> str:
 def started(task: Json) -> str:
     where = f"{task['repo_name']}, on {task['base'] or 'a detached HEAD'}" if task["repo"] else "in a scratch folder"
     dirty = "\nIt starts from the last commit, without your uncommitted edits (--uncommitted includes them)."
+    where += f", after {task['after']}" * bool(task["after"])
     return f"{task['id']} started: {task['title']} ({where})" + (dirty if task["dirty"] else "")
 
 
@@ -101,6 +113,14 @@ def merged(task: Json) -> str:
         "into your working tree, uncommitted" if task["uncommitted"] else f"into {task['base']} as {task['commit'][:8]}"
     )
     return "\n".join([f"{task['id']} merged {how}: {task['title']}", *task.get("news", ())])
+
+
+def queued_merge(task: Json) -> str:
+    return task["refusal"] or merged(task)
+
+
+def handed_back(task: Json) -> str:
+    return f"{task['id']} is handed back, with {counted(len(task['changed']), 'file')} changed. It is {task['state']}."
 
 
 def ended(task: Json) -> str:

@@ -35,6 +35,8 @@ _LEADS = {
     "Passed": "green",
     "Reproduced": "green",
     "Failed": "red",
+    "Reviewer": "yellow",
+    "Conflicts": "yellow",
     "Tests or their": "yellow",
     "This work is unchecked": "yellow",
     "    ": "dim",
@@ -75,7 +77,9 @@ def cost(task: Json) -> str:
 
 
 def doing(task: Json) -> str:
-    return f"waits on {', '.join(task['waits'])}" if task["waits"] else task["doing"] or ""
+    waits = task["waits"] or [task["after"]] * bool(task["after"] and task["state"] == "waiting")
+    conflicts = f"conflicts: {', '.join(task['conflicts'])}" * bool(task["conflicts"])
+    return " · ".join(filter(None, [conflicts, f"waits on {', '.join(waits)}" if waits else task["doing"]]))
 
 
 def task_row(task: Json | None, width: int) -> Text:
@@ -116,7 +120,9 @@ def feed_row(item: Json, task: Json | None, width: int) -> Text:
         what = Text.assemble(plain(task["title"]), ("  " + one_line(printable(task["summary"] or ""), 200), "dim"))
         what = Text.assemble((f"{verdict}  ", "yellow"), what) if verdict == "unchecked" else what
     else:
-        label = Text("? confirm" if item["proposal"] else _KINDS.get(item["kind"], "result"), "yellow")
+        label = Text(
+            "? confirm" if item["proposal"] or item["action"] else _KINDS.get(item["kind"], "result"), "yellow"
+        )
         what = plain(one_line(item["text"], 300))
     return Text(" ").join([Text(), cell(item["task"] or "", 4, "dim"), cell(label, 10), cell(what, max(width - 18, 1))])
 
@@ -164,6 +170,7 @@ def health(board: Board) -> Text:
         return plain(f"✗ {board.trouble} Waiting for it.", "bold red")
     counts = board.counts()
     parts = [Text(f"{len(board.feed)} need{'s' * (len(board.feed) == 1)} you", "bold yellow")] if board.feed else []
+    parts += [Text("PAUSED", "bold red")] * board.is_paused
     parts += [Text(f"{counts[name]} {name}", _STATES[name][1]) for name in ("working", "queued") if counts[name]]
     return Text.assemble((" · ", "dim")).join(parts) if parts else Text("all is quiet", "dim")
 

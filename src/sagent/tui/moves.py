@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from sagent.protocol import Json
-from sagent.tui.lines import UNDER_WAY
+from sagent.tui.lines import ACTIONS, UNDER_WAY
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ def _answers(item: Json, task: Json | None) -> list[Move]:
         return [
             Move(key, mode, item["name"], "monitor.mode", {"mode": mode}) for key, mode in modes if mode != item["mode"]
         ]
+    if action := item["action"]:
+        yes, no = ACTIONS[action["kind"]]
+        lasting = [Move("A", "always", id, "feed.approve", {"always": True})] * bool(action["rules"])
+        return [Move("y", yes, id, "feed.approve"), *lasting, Move("n", no, id, "feed.deny")]
     if item["proposal"]:
         return [Move("y", "run it", id, "feed.approve"), Move("n", "refuse", id, "feed.deny")]
     if item["cap"]:
@@ -62,5 +66,7 @@ def _on_task(task: Json, item: Json | None) -> list[Move]:
         (task["files"] or task["worktree"], Move("e", "editor", id)),
         (task["summary"], Move("c", "copy", id)),
         (True, Move("p", "replay", id)),
+        (state == "merged" or (task["branch"] and state != "dropped"), Move("u", "undo", id)),
+        (task["worktree"] and state not in ("merged", "dropped", "done"), Move("T", "take over", id)),
     ]
     return [move for applies, move in possible if applies]

@@ -40,7 +40,7 @@ class KeepAwake:
             self.look()
 
     def _is_wanted(self) -> bool:
-        wish = self._services.settings.config.workers.keep_awake and self._can_hold
+        wish = self._services.settings.config.workers.keep_awake and self._can_hold and not self._services.is_paused
         return wish and bool(self._services.store.tasks.in_state(State.WORKING, State.QUEUED, limit=1))
 
     async def _hold(self) -> None:

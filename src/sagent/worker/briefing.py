@@ -40,6 +40,9 @@ def describe_workspace(run: Run) -> str:
         )
     if run.settings.env:
         facts.append(f"The person has set these variables for you: {', '.join(run.settings.env)}.")
+    for secret in run.gate.secrets() if sandbox.confines else ():
+        use = f"use it as you would the real one, over HTTPS to {', '.join(secret.hosts)}"
+        facts.append(f"${secret.name} stands for a secret: {use}. A request that changes something needs approval.")
     if not sandbox.confines:
         facts.append("The sandbox is off: commands act on the person's real machine and git. Touch only your worktree.")
     elif not sandbox.isolates:

@@ -51,8 +51,8 @@ async def checks_pass(run: Run, commit: str) -> bool:
 
 
 async def _run_on_base(run: Run, check: Command, failure: CheckRun) -> CheckRun:
-    task, ports = run.task, run.gate.forwarded_ports()
-    conditions = (task.repo, run.base, check.command, check.folder, task.setup, task.origin.shell, run.settings, ports)
+    task, reach = run.task, (run.gate.forwarded_ports(), run.gate.placeholders())
+    conditions = (task.repo, run.base, check.command, check.folder, task.setup, task.origin.shell, run.settings, reach)
     key = hashlib.sha256(repr(conditions).encode()).hexdigest()
     async with run.services.locks[f"base check {key}"]:  # tasks that fail together run it once
         cached = run.store.repos.base_check(key)

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from sagent.errors import SagentError
-from sagent.records import Origin, Phase, Spent, State, Task
-from sagent.worker import dispatch
+from sagent.llm.failures import Paused
+from sagent.records import FeedItem, Origin, Phase, Spent, State, Task
+from sagent.worker import dispatch, tiers
+from sagent.worker.order import awaits
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
-from sagent.worker.waiting import stop_waiting, withdraw_result
+from sagent.worker.waiting import stop_waiting, wait_on, withdraw_result
 
 Shell = dict[str, str]
 Act = Callable[[str], Task]  # applied with a key that makes a repeat harmless
@@ -23,8 +25,10 @@ _AFRESH = {
     "checks": (),
     "obstacles": (),
     "silent": False,
+    "is_nudged": False,
+    "approved": "",
 }
-_AFRESH |= dict.fromkeys(("report", "summary", "base_check", "reproduced"))
+_AFRESH |= dict.fromkeys(("report", "summary", "base_check", "reproduced", "review", "taken_at"))
 
 
 class Control:
@@ -40,7 +44,8 @@ class Control:
                 return earlier
             if plan.task.repo:
                 self._store.repos.name_of(plan.task.repo)
-            task = self._store.tasks.add(key, plan.task)
+            state = State.WAITING if awaits(self._store, plan.task) else State.QUEUED
+            task = self._store.tasks.add(key, replace(plan.task, state=state))
             self._store.letters.post(task.id, "brief", f"{plan.brief}\n\n{plan.instructions}".strip())
             self._store.pages.add(task.id, task.id, plan.brief)
             return task
@@ -63,7 +68,7 @@ class Control:
 
         def tell(key: str) -> Task:
             spent = self._store.tasks.get(id).spent
-            told = self._tell(task.id, self._services.access.mask(text), shell, key)
+            told = self._tell(task.id, self._services.access.mask_typed(text), shell, key)
             return (
                 told
                 if by_person and not member
@@ -74,6 +79,10 @@ class Control:
 
     def resume(self, id: str, shell: Shell) -> Task:
         task = self._store.tasks.get(id)
+        if awaits(self._store, task) and task.state is State.WAITING:
+            raise SagentError(
+                f"{task.id} waits for the result of {task.after}.", f"See `sagent tasks why {task.after}`."
+            )
         if task.state is State.WAITING:
             self._services.outages.retry()
             for item in map(self._store.feed.get, self._store.feed.awaited_by(task.id)):
@@ -113,13 +122,13 @@ class Control:
     def drop(self, id: str) -> Task:
         task = self._store.tasks.get(id)
         if task.state is State.MERGED or task.phase is Phase.LAND:
-            raise SagentError(f"{task.id} has been merged.", "`git revert` takes it back.")
+            raise SagentError(f"{task.id} has been merged.", f"`sagent tasks undo {task.id}` takes it back.")
         with self._store.transaction():
             withdraw_result(self._store, task.id, "dropped")
             refusal = (f"{task.id} was dropped.", "Nothing was changed.")
             return self._take_over(task, state=State.DROPPED, phase=Phase.RELEASE, merging_from=None, refusal=refusal)
 
-    def merge(self, id: str, anyway: bool, seen: str | None) -> Task:
+    def merge(self, id: str, anyway: bool, seen: str | None, by: str) -> Task:
         """Recorded before anything is done, so that it goes on after a crash."""
         task = self._store.tasks.get(id)
         if task.state is State.MERGED or task.phase in _MERGING:
@@ -139,9 +148,52 @@ class Control:
         if task.state is not State.READY and not anyway:
             fix = f"`sagent tasks merge {task.id} --anyway` lands it all the same."
             raise SagentError(f"{task.id} is {task.state}: no passing check stands behind it.", fix)
-        return self._store.tasks.update(
-            task.id, state=State.WORKING, phase=Phase.MERGE, merging_from=task.state, refusal=None
-        )
+        earlier = self._store.tasks.get(task.after) if task.after else None
+        if earlier and earlier.repo == task.repo and earlier.state.is_open and earlier.commit:
+            raise SagentError(
+                f"{task.id} is built on {earlier.id}, which is not merged.",
+                f"`sagent tasks merge {earlier.id} {task.id}` lands both.",
+            )
+        if self._services.is_paused:
+            raise Paused
+        what = f"merge {task.id} into {task.base or 'HEAD'}"
+        tiers.require_possible(self._store, task, what)
+        with self._store.transaction():
+            tiers.record(self._store, "merge", f"{what} ({task.commit[:8]}): {task.title}", by, task)
+            return self._store.tasks.update(
+                task.id, state=State.WORKING, phase=Phase.MERGE, merging_from=task.state, refusal=None
+            )
+
+    async def settled(self, id: str) -> None:
+        await self._pool.settled(id)
+
+    async def at_rest(self, id: str) -> None:
+        """Until none of its processes is left."""
+        await self._pool.at_rest(id)
+
+    async def halt(self, id: str) -> None:
+        """Stop a task in whatever state it is, and wait until its files have been saved."""
+        await self.settled(id)
+        with self._store.transaction():
+            if (task := self._store.tasks.get(id)).merging_from:
+                raise SagentError(f"{id} is being merged.", "Try again once that has ended.")
+            if not task.state.under_way:
+                self._store.tasks.update(id, state=State.QUEUED)
+            self.stop(id)
+        await self.settled(id)
+
+    def hold(self, id: str, key: str, item: FeedItem) -> None:
+        """Make a task wait on a feed item, at once. One that is stopped or failed is still enough."""
+        task = self._store.tasks.get(id)
+        with self._store.transaction():
+            if task.state in (State.READY, State.UNPROVEN):
+                task = self.reopen(task)
+            if task.state.under_way and not task.merging_from:
+                wait_on(self._store, id, key, item)
+                self._store.after_commit(lambda: self._pool.interrupt(id))
+
+    def reopen(self, task: Task) -> Task:
+        return self._reopen(task, task.origin.shell)
 
     def _tell(self, id: str, text: str, shell: Shell, key: str) -> Task:
         task = self._store.tasks.get(id)
@@ -158,7 +210,9 @@ class Control:
                 return self._reopen(task, shell)
             stop_waiting(self._store, id, "answered")
             woken = {"state": State.QUEUED} if task.state is State.WAITING else {}
-            return self._store.tasks.update(id, spent=Spent(), obstacles=(), silent=False, **woken)
+            return self._store.tasks.update(
+                id, spent=Spent(), obstacles=(), silent=False, is_nudged=False, taken_at=None, **woken
+            )
 
     def _reopen(self, task: Task, shell: Shell) -> Task:
         """Back to the Worker, with its result withdrawn and a fresh allowance."""
@@ -178,6 +232,8 @@ class Control:
         with self._store.transaction():
             self._store.after_commit(lambda: self._pool.interrupt(task.id))
             stop_waiting(self._store, task.id)
+            if task.merging_from:
+                self._store.audit.settle(task.id, "merge", "stopped")
             return self._store.tasks.update(task.id, **changes)
 
     async def _follow_up(self, earlier: Task, text: str, member: str | None) -> dispatch.Plan:

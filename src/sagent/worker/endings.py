@@ -84,6 +84,7 @@ def send_back(run: Run, reason: str, letter: str, counts: bool = True) -> None:
 def refuse_merge(run: Run, error: SagentError) -> None:
     with run.store.transaction():
         stop_waiting(run.store, run.id)
+        run.store.audit.settle(run.id, "merge", "refused")
         refusal = storable(error.cause.strip()), error.fix
         run.update(state=run.task.merging_from, phase=None, merging_from=None, refusal=refusal)
         result = run.store.feed.find(f"result:{run.id}")
@@ -95,6 +96,7 @@ def _leave_merge(run: Run, reason: str, fix: str) -> None:
     stop_waiting(run.store, run.id)
     withdraw_result(run.store, run.id)
     if run.task.merging_from:
+        run.store.audit.settle(run.id, "merge", "refused")
         what = reason.strip().splitlines()[0].rstrip(".:")
         cause = f"{run.id} was not merged: on today's {run.task.base or 'base'}, {what[0].lower()}{what[1:]}."
         run.update(merging_from=None, refusal=(cause, fix))

@@ -1,24 +1,28 @@
 """The owner's say over one task's network: grants, and asking for the hosts that have none."""
 
 import asyncio
+import textwrap
 from contextlib import suppress
 
+from sagent.errors import SagentError
 from sagent.network import is_loopback
 from sagent.paths import repo_scope
-from sagent.records import FeedItem, Grant, Task
-from sagent.store import Store
-from sagent.worker import obstacles, waiting
-from sagent.workspace.proxy import Refused
+from sagent.records import Action, FeedItem, Grant, Secret, Task
+from sagent.text import clip, storable
+from sagent.worker import obstacles, tiers, waiting
+from sagent.worker.services import Services
+from sagent.workspace.injection import Known, Refused, Sending
 
 # For so long a connection is held open for the answer. After that the task gives up its slot until there is one.
 HOLD_SECONDS = 60
 _MOST_OPEN_QUESTIONS = 10
 _MOST_OBSTACLES = 5
+_SHOWN_BODY = 2000
 
 
 class TaskGate:
-    def __init__(self, store: Store, task: Task) -> None:
-        self._store, self._task, self._scope = store, task, repo_scope(task.repo)
+    def __init__(self, services: Services, task: Task) -> None:
+        self._services, self._store, self._task, self._scope = services, services.store, task, repo_scope(task.repo)
         self._deadlines: dict[str, float] = {}
         self._hints: list[str] = []
 
@@ -37,27 +41,88 @@ class TaskGate:
         return any((grant.host, grant.port) == (host, port) for grant in self._grants())
 
     async def admit(self, host: str, port: int) -> None:
-        id = self._task.id
         if self._task.monitor and self._decision(host) is None:
             raise Refused(
                 self.meet(f"A monitor's task reaches only the hosts that are allowed already, and {host} is not.")
             )
-        # A job's last request may come after the task has been stopped.
-        may_ask = (
-            self._store.tasks.get(id).state.under_way and len(self._store.feed.awaited_by(id)) < _MOST_OPEN_QUESTIONS
-        )
-        if may_ask and self._decision(host) is None:
-            item = self._ask(host)
-            deadline = self._deadlines.setdefault(host, asyncio.get_running_loop().time() + HOLD_SECONDS)
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline):
-                    await self._store.until(id, lambda: item not in self._store.feed.awaited_by(id))
+        if self._may_ask() and self._decision(host) is None:
+            await self._hold(self._ask(host))
         decision = self.names_exactly(host, port) or self._decision(host)
         if decision is None:
             self._hints.append(pending := f"The person has not yet answered about {host}. You are told when they do.")
             raise Refused(pending)
         if not decision:
             raise Refused(self.meet(obstacles.denied_host(host)))
+
+    def secrets(self) -> list[Secret]:
+        return [] if self._task.monitor else self._store.secrets.applying_to(self._scope)
+
+    def placeholders(self) -> dict[str, str]:
+        return {secret.name: secret.placeholder for secret in self.secrets()}
+
+    async def secrets_for(self, host: str, port: int) -> list[Known]:
+        known = []
+        for secret in (secret for secret in self.secrets() if {host, f"{host}:{port}"}.intersection(secret.hosts)):
+            if value := await self._services.secret_value(secret.vault_name):
+                known.append(Known(secret, value))
+            else:
+                self.meet(f"${secret.name} cannot be read, so only its placeholder was sent. Is the keyring locked?")
+        return known
+
+    async def permit(self, sending: Sending) -> None:
+        """An approval is for one exact request, and is used up by it."""
+        store, id, line = self._store, self._task.id, self._services.access.mask(storable(sending.line))
+        try:
+            tiers.require_possible(store, self._task, line)
+        except SagentError as error:
+            raise Refused(self.meet(error.cause)) from None
+        if tiers.may_send(store, self._task, sending.secrets, sending.host, sending.changes_things):
+            if sending.changes_things:
+                tiers.record(store, "send", line, "a grant", self._task, "sent")
+            return
+        if store.audit.settle(id, "send", "sent", sending.digest):
+            return
+        if self._may_ask() and not store.audit.settle(id, "send", "refused", sending.digest, was="refused"):
+            await self._hold(
+                waiting.wait_on(store, id, f"send:{id}:{sending.digest}", self._request_for(sending, line)).id
+            )
+            if store.audit.settle(id, "send", "sent", sending.digest):
+                return
+        is_open = store.feed.find(f"send:{id}:{sending.digest}")
+        raise Refused(
+            "The person has not yet answered about this request. You are told when they do."
+            if is_open
+            else "The person has not approved this request."
+        )
+
+    def _request_for(self, sending: Sending, line: str) -> FeedItem:
+        task, names = self._task, ", ".join(f"${name}" for name in sending.secrets)
+        body = self._services.access.mask(storable(sending.body.decode(errors="replace")))
+        whole = (
+            f"recall {self._store.spills.add('output', task.id, line, body, f'{task.id}:{sending.digest}').id}"
+            if len(body) > _SHOWN_BODY
+            else ""
+        )
+        text = f"{tiers.asker_of(task, '')}, asks to send this with {names}:\n" + textwrap.indent(
+            f"{line}\n{clip(body, _SHOWN_BODY, whole)}".strip(), "    "
+        )
+        rules = (
+            tuple(tiers.sending_rule(None, name, sending.host).subject for name in sending.secrets) * task.is_the_owners
+        )
+        return FeedItem(
+            kind="approval", text=text, task=task.id, repo=task.repo, action=Action("send", line, sending.digest, rules)
+        )
+
+    def _may_ask(self) -> bool:
+        """A job's last request may come after the task has been stopped."""
+        is_live = self._store.tasks.get(self._task.id).state.under_way
+        return is_live and len(self._store.feed.awaited_by(self._task.id)) < _MOST_OPEN_QUESTIONS
+
+    async def _hold(self, item: str) -> None:
+        id, deadline = self._task.id, self._deadlines.setdefault(item, asyncio.get_running_loop().time() + HOLD_SECONDS)
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await self._store.until(id, lambda: item not in self._store.feed.awaited_by(id))
 
     def refuse_private(self, host: str, port: int) -> Refused:
         return Refused(self.meet(obstacles.private_address(host, port)))

@@ -1,6 +1,7 @@
 """A Worker's commands. A slow one becomes a background job, so that the Worker can always be reached."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 from sagent.errors import SagentError
@@ -9,6 +10,8 @@ from sagent.worker.run import Run
 from sagent.workspace.session import Job, SandboxEnded
 
 FOREGROUND_SECONDS = 5
+STILL_RUNNING = "[still running as job"
+_LEAST_BUSY = 0.02  # of one processor
 
 
 class Jobs:
@@ -16,6 +19,8 @@ class Jobs:
         self._run = run
         self._all: dict[str, Job] = {}
         self._untold: dict[str, Job] = {}  # those whose end the Worker has yet to hear of
+        self.idle_seconds = 0.0  # waited, of late, on jobs that showed no sign of life
+        self._activity = 0, 0.0
 
     @property
     def running(self) -> list[Job]:
@@ -41,9 +46,16 @@ class Jobs:
         steered = asyncio.ensure_future(store.until(id, lambda: store.letters.has_unread(id, "steer")))
         try:
             wakers: list[asyncio.Future[Any]] = [steered, *(job.exit for job in jobs)]
-            await asyncio.wait(wakers, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            ended, _ = await asyncio.wait(wakers, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         finally:
             steered.cancel()
+        self.idle_seconds = 0 if ended or await self._is_alive(jobs[0], seconds) else self.idle_seconds + seconds
+
+    async def _is_alive(self, job: Job, seconds: float) -> bool:
+        printed, busy = self._activity
+        with suppress(SagentError, TypeError, ValueError):
+            self._activity = (found := await job.session.call("activity"))[0], float(found[1])
+        return self._activity[0] != printed or abs(self._activity[1] - busy) > max(seconds * _LEAST_BUSY, 0.05)
 
     async def describe(self, job: Job) -> str:
         """Its state, and what it has printed since the Worker last saw it."""
@@ -53,7 +65,7 @@ class Jobs:
         except SandboxEnded as error:
             ended, output = True, str(error)
         if not ended:
-            status = f"[still running as job {job.name}: go on, and you are told when it ends; or wait with `job`]"
+            status = f"{STILL_RUNNING} {job.name}: go on, and you are told when it ends; or wait with `job`]"
             return f"{output}\n{status}".lstrip("\n")
         self._untold.pop(job.name, None)
         code = await job.exit

@@ -1,6 +1,7 @@
 """Landing a task on today's tip of its base: all of it, checked, or nothing."""
 
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from sagent.errors import SagentError
@@ -14,6 +15,7 @@ from sagent.worker.endings import send_back
 from sagent.worker.preparing import prepare, put_back, set_up
 from sagent.worker.release import rescue_edits
 from sagent.worker.run import Run
+from sagent.worker.services import Services
 from sagent.worker.waiting import stop_waiting, withdraw_result
 from sagent.workspace import landing
 from sagent.workspace.locks import inherited_lock
@@ -21,10 +23,17 @@ from sagent.workspace.locks import inherited_lock
 _MOST_TRIES = 3
 
 
+@asynccontextmanager
+async def merging_in(services: Services, checkout: str | None) -> AsyncIterator[int]:
+    """One at a time for each repository. Gives the lock that the git which lands it is to inherit."""
+    name = f"merge-{fingerprint(Path(repo_scope(checkout)))}.lock"
+    async with services.locks[name], inherited_lock(services.home.state / name) as lock:
+        yield lock
+
+
 async def merge(run: Run) -> None:
     run.doing("merging")
-    name = f"merge-{fingerprint(Path(repo_scope(run.task.repo)))}.lock"
-    async with run.services.locks[name], inherited_lock(run.services.home.state / name) as lock:
+    async with merging_in(run.services, run.task.repo) as lock:
         for _ in range(_MOST_TRIES):
             with suppress(landing.BaseMoved):
                 return await _try_merge(run, lock)
@@ -64,8 +73,9 @@ async def _try_merge(run: Run, lock: int) -> None:
     # Decided from the evidence, not from `moved`: a crash may have come between the move and its check.
     passed = {check.command for check in task.checks if check.commit == task.commit and not check.exit_code}
     if task.merging_from is State.READY and any(check.command not in passed for check in run.checks):
-        await prepare(run)
-        await rescue_edits(run)
+        if not moved:  # else that has just been done
+            await prepare(run)
+            await rescue_edits(run)
         await set_up(run)
         if not await checks_pass(run, task.commit):
             return None
@@ -125,5 +135,6 @@ def _conflict(run: Run, tip: str, combined: landing.Combined) -> None:
 def _merged(run: Run, branch: str | None) -> None:
     with run.store.transaction():
         stop_waiting(run.store, run.id)
+        run.store.audit.settle(run.id, "merge", "done")
         withdraw_result(run.store, run.id, "merged")
         run.update(state=State.MERGED, phase=Phase.RELEASE, merging_from=None, base=branch)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sagent.records import Event, Phase, State
 from sagent.worker.life import live
+from sagent.worker.order import release_followers
 from sagent.worker.services import Services
 from sagent.worker.waiting import asked_from_afar
 
@@ -59,11 +60,29 @@ class Pool:
 
         await self._store.until(id, is_settled)
 
+    async def at_rest(self, id: str) -> None:
+        await self._store.until(id, lambda: id not in self._live)
+
+    async def mind_pause(self) -> None:
+        """Whatever is interrupted goes back to the queue, as after a restart."""
+        halted = [id for id in self._live if self._is_paused(id)]
+        for id in halted:
+            self.interrupt(id)
+            if self._store.tasks.get(id).state is State.WORKING:
+                self._store.tasks.update(id, state=State.QUEUED)
+        await asyncio.gather(*(self._live[id].coroutine for id in halted), return_exceptions=True)
+        self.fill()
+
+    def _is_paused(self, id: str) -> bool:
+        """Saving, tidying up and a landing that has begun are let through."""
+        return self._services.is_paused and self._store.tasks.get(id).phase in (Phase.WORK, Phase.PROVE, Phase.MERGE)
+
     def fill(self) -> None:
         """Start whatever can start, soon, and once for any number of calls."""
         self._filling = self._filling or asyncio.get_running_loop().call_soon(self._fill)
 
     def _on_event(self, event: Event) -> None:
+        release_followers(self._store, event)
         if event.kind == "task":
             self.fill()
             running = self._live.get(event.subject)
@@ -96,7 +115,7 @@ class Pool:
 
     def _startable(self, needs_slot: bool, limit: int = -1) -> dict[str, bool]:
         """What a backlog asks for waits until the Router has read all of it: a later message may take it back."""
-        runnable = self._store.tasks.runnable(needs_slot, limit)
+        runnable = {id: y for id, y in self._store.tasks.runnable(needs_slot, limit).items() if not self._is_paused(id)}
         if not self._store.mark("catching up"):
             return runnable
         return {id: yields for id, yields in runnable.items() if id in self._live or not self._is_from_afar(id)}

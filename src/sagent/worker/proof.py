@@ -7,12 +7,13 @@ from contextlib import suppress
 from sagent.errors import SagentError
 from sagent.records import Phase, State
 from sagent.text import listed
-from sagent.worker import outputs
+from sagent.worker import checkpoints, outputs
 from sagent.worker.checks import checks_pass
 from sagent.worker.commits import commit_tree
 from sagent.worker.endings import fail, finish, finish_quietly, send_back
 from sagent.worker.preparing import prepare, set_up
 from sagent.worker.reproduction import lack_of_proof
+from sagent.worker.review import review_lets_through
 from sagent.worker.run import Run
 from sagent.workspace.hooks import find_pre_commit
 from sagent.workspace.keeper import KeeperError
@@ -55,6 +56,7 @@ async def _prove_changes(run: Run) -> None:
         await _hook_accepts(run, commit)
         and await _stands_trial(run)
         and await checks_pass(run, run.task.commit or run.base)
+        and await review_lets_through(run)
     ):
         await _offer_check(run)
         finish(run, State.READY if run.task.commit else State.DONE)
@@ -95,6 +97,7 @@ async def _commit(run: Run) -> bool:
     if problems:
         send_back(run, "its files cannot be committed", "\n".join([*problems, "Then report again."]))
         return False
+    await checkpoints.record(run, snapshot.tree)
     await commit_tree(run, snapshot.tree)
     run.update(conflicts=())
     return True

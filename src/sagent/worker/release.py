@@ -7,9 +7,10 @@ from pathlib import Path
 
 from sagent.errors import SagentError
 from sagent.records import State
+from sagent.worker import checkpoints
 from sagent.worker.commits import commit_tree, rescue_strays
 from sagent.worker.outputs import keep
-from sagent.worker.preparing import put_back
+from sagent.worker.preparing import prepare, put_back
 from sagent.worker.run import Run
 from sagent.workspace.layout import Layout
 
@@ -17,6 +18,8 @@ _MOST_LOOSE_FILES = 50
 
 
 async def save(run: Run) -> None:
+    if run.task.restore and not run.has_worktree:  # it is being rewound
+        await prepare(run)
     await save_files(run)
     run.update(phase=None)
 
@@ -26,6 +29,7 @@ async def save_files(run: Run, with_workers_commits: bool = False) -> None:
     await run.workspace.close()
     if run.task.branch and run.has_worktree:
         tree = await _whole_snapshot(run)
+        await checkpoints.record(run, tree)
         others = (
             await run.workspace.worktree.keeper.workers_commits(run.base, run.branch) if with_workers_commits else []
         )
@@ -61,6 +65,7 @@ async def release(run: Run) -> None:
         return None
     task = run.update(worktree=None)  # first, so that a half-removed worktree is never taken for work
     await run.workspace.remove()
+    await checkpoints.discard(run)
     if task.branch and task.commit and task.silent:  # no branch appears in the person's list for work they never saw
         await run.repo.git("update-ref", ref := f"refs/sagent/dropped/{run.id}-{task.commit[:8]}", task.commit)
         run.note(f"Its work is kept: `git switch -c NAME {ref}` restores it.")

@@ -54,6 +54,13 @@ def _evidence(task: Task) -> list[str]:
         lines.append("This work is unchecked" + (" but for that." if task.reproduced else ": no check was run."))
     if changes.tests:
         lines.append(f"Tests or their configuration changed: {listed(list(changes.tests))}")
+    if review := task.review:
+        lines += [f"Reviewer: {problem}" for problem in review.problems]
+        lines += [f"The review failed. {review.failure}" if review.failure else "Reviewed: no objection"] * (
+            not review.problems
+        )
+    if task.state.is_open:
+        lines += [f"Conflicts with {other} in {listed(files)}" for other, files in task.clashes.items()]
     return lines
 
 

@@ -17,7 +17,7 @@ from sagent.workspace.repository import Repository
 from sagent.workspace.session import Job, RunnerError
 from sagent.workspace.workspace import Workspace
 
-_SHOWN_OUTPUT = 8000
+SHOWN_OUTPUT = 8000
 TIMED_OUT, CANNOT_START = 124, 127  # as timeout(1) and the shell have them
 
 
@@ -32,7 +32,7 @@ class Run:
         self.services, self.store, self.id = services, services.store, id
         task = self.task
         self.settings = services.settings_for(task)
-        self.gate = TaskGate(self.store, task)
+        self.gate = TaskGate(services, task)
         self.workspace = Workspace(Layout(services.home, task, self.settings), task, self.gate, services.settings.env)
 
     @property
@@ -86,7 +86,7 @@ class Run:
         if not (output := self.services.access.mask(output)):
             return ""
         id = self.store.spills.add("output", self.id, self.services.access.mask(job.command), output).id
-        return clip(output, _SHOWN_OUTPUT, f"recall or search {id}" + f", or grep {log}" * bool(log))
+        return clip(output, SHOWN_OUTPUT, f"recall or search {id}" + f", or grep {log}" * bool(log))
 
     async def to_end(self, command: str, folder: str = "") -> Ran:
         """Run one of the daemon's own commands in a fresh sandbox, out of reach of anything the Worker started."""

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from sagent.config.schema import RepoSettings
 from sagent.errors import SagentError
 from sagent.llm.access import Access, Endpoint, Role
-from sagent.llm.failures import Outage, OverBudget
+from sagent.llm.failures import Outage, OverBudget, Paused
 from sagent.llm.model import Model
 from sagent.paths import Home
 from sagent.protocol import Json
@@ -19,6 +19,7 @@ from sagent.records import Tally, Task, today
 from sagent.store import Store
 from sagent.vault import KeyringUnavailable, Vault
 from sagent.worker.budget import Budget
+from sagent.worker.conflicts import Conflicts
 from sagent.worker.outages import Outages
 from sagent.workspace.probe import probe_sandbox
 from sagent.workspace.repository import check_git_version
@@ -37,7 +38,12 @@ class Services:
         # Making worktrees is all processor and disk, so more at once would only starve the chat.
         self.starting = asyncio.Semaphore(max(2, os.cpu_count() or 2))
         self.questions = asyncio.Semaphore(_MOST_QUESTIONS)  # read-only tasks skip the queue, but not without end
-        self.is_talking = False
+        self.is_talking = self.is_linked = False
+        self.is_paused = bool(store.mark("paused"))
+        self.conflicts = Conflicts(store)
+        self.approvers_env: dict[str, dict[str, str]] = {}  # by task: of the shell that allowed its outside command
+        self._secrets: dict[str, str] = {}
+        self._unread_secrets = [secret.vault_name for secret in store.secrets.all()]
         self.variables: dict[str, dict[str, str]] = {}  # each schedule's, once read from the vault
         self.doing: dict[str, str] = {}
         self.watchers: set[Callable[[Json], None]] = set()
@@ -45,14 +51,28 @@ class Services:
 
     def model(self, role: Role, billed_as: str = "", task: Task | None = None) -> Model:
         meter = _Meter(self, billed_as or role, task.id if task else None)
-        return Model(self.access, role, meter, task.model if task else "")
+        return Model(self.access, role, meter, task.model if task and role == "worker" else "")
 
     async def know_keys(self) -> None:
         """Before any text is taken in: a stored key must be masked in it even if it has not been used yet."""
         for url in self._unread_keys:
             with suppress(KeyringUnavailable):
                 self.access.hide(await self.vault.fetch(url, self.settings.env) or "")
+        for name in self._unread_secrets:
+            await self.secret_value(name)
+        self._unread_secrets = []
         self._unread_keys = []
+
+    async def secret_value(self, vault_name: str) -> str | None:
+        if vault_name not in self._secrets:
+            with suppress(KeyringUnavailable):
+                if value := await self.vault.fetch(vault_name, self.settings.env):
+                    self.learn_secret(vault_name, value)
+        return self._secrets.get(vault_name)
+
+    def learn_secret(self, vault_name: str, value: str) -> None:
+        self._secrets[vault_name] = value
+        self.access.hide(value, shortest=1)
 
     def settings_for(self, task: Task) -> RepoSettings:
         settings = self.settings.for_repo(task.repo)
@@ -65,7 +85,10 @@ class Services:
         await asyncio.sleep(_MANNERS_SECONDS if self.is_talking else 0.0005)
 
     def park(self, outage: Outage, task: str | None = None) -> None:
-        self.budget.park(outage, task) if isinstance(outage, OverBudget) else self.outages.park(outage, task)
+        if isinstance(outage, OverBudget):
+            self.budget.park(outage, task)
+        elif not isinstance(outage, Paused):
+            self.outages.park(outage, task)
 
     def broadcast(self, fragment: Json) -> None:
         """Tell the open screens something that is not worth storing."""
@@ -97,6 +120,8 @@ class _Meter:
 
     def before_call(self, is_priced: bool) -> None:
         if self.role != "doctor":  # the person's own command, and the way to find out what is wrong
+            if self.services.is_paused:
+                raise Paused
             self.services.budget.admit(self.role, self.task, is_priced)
 
     def charge(self, endpoint: Endpoint, tally: Tally) -> None:

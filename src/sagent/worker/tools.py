@@ -12,7 +12,9 @@ from sagent.llm.access import MASK
 from sagent.recall.sight import sight_of
 from sagent.recall.tools import RecallTools
 from sagent.records import FeedItem, Phase, Report, State
-from sagent.text import clip, counted, storable
+from sagent.text import clip, counted, printable, storable
+from sagent.worker import outside
+from sagent.worker.checkpoints import Checkpointing
 from sagent.worker.edit import replace_span
 from sagent.worker.jobs import FOREGROUND_SECONDS, Jobs
 from sagent.worker.outputs import inside_worktree
@@ -22,16 +24,16 @@ from sagent.workspace.session import RunnerError
 
 _PAGE_LINES = 2000
 _MOST_TRACKED_PATHS = 500
-_LONGEST_REPORT = 30_000
+_LONGEST_REPORT, _LONGEST_OUTSIDE = 30_000, 2000
 
 
 class WorkerTools:
-    def __init__(self, run: Run, jobs: Jobs, patience: Callable[[], float]) -> None:
-        self._run, self._jobs, self._patience = run, jobs, patience
+    def __init__(self, run: Run, jobs: Jobs, patience: Callable[[], float], checkpointing: Checkpointing) -> None:
+        self._run, self._jobs, self._patience, self._checkpointing = run, jobs, patience, checkpointing
 
     def all(self) -> list[Tool]:
         writing = [] if self._run.task.read_only else [Tool(self.write), Tool(self.edit)]
-        asking = [] if self._run.task.monitor else [Tool(self.ask, acts=False)]
+        asking = [] if self._run.task.monitor else [Tool(self.run_outside, acts=False), Tool(self.ask, acts=False)]
         ending = [*asking, Tool(self.report, acts=False)]
         behind = RecallTools(self._run.store, lambda: sight_of(self._run.store, self._run.task))
         looking = [Tool(method, acts=False, looks=True) for method in (behind.recall, behind.search)]
@@ -40,13 +42,15 @@ class WorkerTools:
     async def bash(self, command: str, wait: float = FOREGROUND_SECONDS) -> str:
         """Run a command in a fresh shell at the top of the worktree, with no input. Long output is cut to its head
         and tail. After `wait` seconds (default 5; raise it for tests and installs) it goes on as a background job."""
+        await self._checkpointing.before_change()
         self._run.doing(f"$ {command}")
-        with self._failing("The command cannot start"):
+        with _failing(self._run, "The command cannot start"):
             return await self._jobs.start(command, max(0, min(wait, self._patience())))
 
     async def job(self, id: str, action: Literal["wait", "output", "stop"]) -> str:
         """Wait (up to 10 minutes) for a background job to end, see its new output, or stop it."""
         job = self._jobs.find(id)
+        await self._checkpointing.before_change()
         if action == "wait":
             self._run.doing(f"$ {job.command}")
             await self._jobs.wait([job], self._patience())
@@ -57,33 +61,40 @@ class WorkerTools:
     async def read(self, path: str, offset: int = 1, limit: int = _PAGE_LINES) -> str:
         """Read a text file, from line `offset`. Paths start at the top of the worktree."""
         self._run.doing(f"reading {path}")
-        with self._failing(f"{path} cannot be read"):
-            page = await self._run.workspace.page(path, offset, max(1, min(limit, _PAGE_LINES)))
-        if "binary" in page:
-            return f"{path} is binary ({counted(page['binary'], 'byte')})."
-        if "folder" in page:
-            return storable(f"{path} is a folder:\n" + "\n".join(page["folder"]))
-        if not page["lines"]:
-            return f"[{path} has {counted(page['length'], 'line')}]"
-        return storable("\n".join(page["lines"])) + (f"\n[more from offset {page['next']}]" if "next" in page else "")
+        return await read_page(self._run, path, offset, limit)
 
     async def write(self, path: str, content: str) -> str:
         """Create a file, or replace all of one."""
         _refuse_mask(content)
-        with self._failing(f"{path} cannot be written"):
+        with _failing(self._run, f"{path} cannot be written"):
             await self._store(path, content.encode())
         return f"Wrote {counted(len(content.splitlines()), 'line')} to {path}."
 
     async def edit(self, path: str, old: str, new: str) -> str:
         """Replace `old`, which must be in the file exactly once, with `new`."""
         _refuse_mask(new)
-        with self._failing(f"{path} cannot be edited"):
+        with _failing(self._run, f"{path} cannot be edited"):
             content = await self._run.workspace.read(path)
             if content is None:
                 raise SagentError(f"{path} does not exist.", "Use write for a new file.")
             edited, line = await asyncio.to_thread(replace_span, content, old, new)
             await self._store(path, edited)
         return f"Edited {path} at line {line}."
+
+    async def run_outside(self, command: str, reason: str) -> Change:
+        """Ask the person to let one exact command of their own tools (gh, kubectl, docker) run outside the sandbox,
+        as them, in the worktree. It ends your jobs, and your turn until they answer."""
+        run, command = self._run, command.strip()
+        if not command or len(command) > _LONGEST_OUTSIDE or printable(command) != command or MASK in command:
+            raise SagentError(f"The command must be plain text, of 1 to {_LONGEST_OUTSIDE:,} characters.")
+        await self._checkpointing.before_change()
+        item = await outside.request_for(run, command, run.services.access.mask(reason))
+
+        def apply(key: str) -> str:
+            wait_on(run.store, run.id, f"outside:{key}", item)
+            return "Asked. What comes of it is your next message."
+
+        return Change(apply, ends_run=True)
 
     async def ask(self, question: str) -> Change:
         """Ask the person, which ends your turn until they answer. Only for a decision that you cannot make, or
@@ -132,6 +143,7 @@ class WorkerTools:
         return Change(apply, ends_run=True)
 
     async def _store(self, path: str, content: bytes) -> None:
+        await self._checkpointing.before_change()
         self._run.doing(f"editing {path}")
         await self._run.workspace.write(path, content)
         written = self._run.task.written
@@ -143,12 +155,25 @@ class WorkerTools:
             raise SagentError(f"The {name} is empty.", "The person sees nothing else.")
         return clip(self._run.services.access.mask(text.strip()), _LONGEST_REPORT)
 
-    @contextmanager
-    def _failing(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except RunnerError as error:
-            raise SagentError(self._run.explained(f"{what}: {error.cause}.")) from None
+
+async def read_page(run: Run, path: str, offset: int, limit: int = _PAGE_LINES) -> str:
+    with _failing(run, f"{path} cannot be read"):
+        page = await run.workspace.page(path, offset, max(1, min(limit, _PAGE_LINES)))
+    if "binary" in page:
+        return f"{path} is binary ({counted(page['binary'], 'byte')})."
+    if "folder" in page:
+        return storable(f"{path} is a folder:\n" + "\n".join(page["folder"]))
+    if not page["lines"]:
+        return f"[{path} has {counted(page['length'], 'line')}]"
+    return storable("\n".join(page["lines"])) + (f"\n[more from offset {page['next']}]" if "next" in page else "")
+
+
+@contextmanager
+def _failing(run: Run, what: str) -> Iterator[None]:
+    try:
+        yield
+    except RunnerError as error:
+        raise SagentError(run.explained(f"{what}: {error.cause}.")) from None
 
 
 def _honest(command: str) -> str:

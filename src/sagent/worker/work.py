@@ -10,14 +10,18 @@ from sagent.agent.loop import Agent, LimitReached
 from sagent.entries import Reply
 from sagent.errors import SagentError
 from sagent.recall import memory
-from sagent.records import Letter
+from sagent.records import Letter, Phase
 from sagent.text import fit, one_line, tokens_in
 from sagent.worker.briefing import describe_workspace
+from sagent.worker.checkpoints import Checkpointing
 from sagent.worker.jobs import Jobs
+from sagent.worker.order import start_from_predecessor
+from sagent.worker.outside import run_approved
 from sagent.worker.preparing import prepare, set_up
 from sagent.worker.run import Run
 from sagent.worker.tools import WorkerTools
 from sagent.worker.waiting import Parked
+from sagent.worker.watchdog import Watchdog
 
 PROMPT = Path(__file__).with_name("prompt.md").read_text()
 _MOST_RESUMES = 5
@@ -32,29 +36,39 @@ async def work(run: Run) -> None:
         raise LimitReached(
             f"It was resumed {_MOST_RESUMES} times with no progress.", f"`sagent tasks resume {run.id}` tries again."
         )
-    await run.services.access.endpoint(
-        "worker", run.task.model
-    )  # park before any set-up is spent on a task that cannot run
+    await start_from_predecessor(run)
+    await run.services.access.endpoint("worker", run.task.model)  # park before set-up, if the task cannot run
+    await run.services.know_keys()
     await prepare(run)
     await set_up(run)
-    history = History(run.store.transcript(run.id))
-    worker = Worker(run)
+    await run_approved(run)
+    history, checkpointing = History(run.store.transcript(run.id)), Checkpointing(run)
+    worker = Worker(run, history, checkpointing)
     if history.entries:
         worker.news.append("(Any background jobs have ended.)")
     model = run.services.model("worker", "monitor" if run.task.is_on_trial else "worker", run.task)
-    agent = Agent(
-        worker, model, PROMPT, WorkerTools(run, worker.jobs, worker.patience).all(), history, run.services.access.mask
-    )
+    tools = WorkerTools(run, worker.jobs, worker.patience, checkpointing).all()
+    agent = Agent(worker, model, PROMPT, tools, history, run.services.access.mask)
+    if run.task.starts_afresh:
+        with run.store.transaction():
+            agent.reopen(worker.window_tokens(), summary="", retelling=False)
+            run.update(starts_afresh=False)
     try:
         await worker.run(agent)
+        await checkpointing.finish()
+        if run.task.phase is Phase.WORK:  # it has asked something; a report's files are saved with its commit
+            checkpointing.begin()
+            await checkpointing.finish()
     finally:
+        await checkpointing.abandon()
         await model.close()
 
 
 class Worker:
-    def __init__(self, run: Run) -> None:
-        self._run, self._store = run, run.store
+    def __init__(self, run: Run, history: History, checkpointing: Checkpointing) -> None:
+        self._run, self._store, self._history, self._checkpointing = run, run.store, history, checkpointing
         self.jobs = Jobs(run)
+        self._watchdog = Watchdog(run, self.jobs)
         self.news: list[str] = []
         self._clock = asyncio.get_running_loop().time  # it stands still while the machine sleeps
         self._counted_until = self._clock()
@@ -64,10 +78,13 @@ class Worker:
         self._remembered = self._memory(self.window_tokens())
 
     async def before_step(self) -> None:
+        self._checkpointing.begin()
         if self._run.gate.is_waiting and not await self._run.gate.answered():
             raise Parked
         self._check_limits()
         self.news += await self.jobs.news()
+        if nudge := await self._watchdog.look(self._history.entries):
+            self.news.append(nudge)
         self._run.doing("thinking")
 
     async def run(self, agent: Agent) -> None:
@@ -95,7 +112,8 @@ class Worker:
         self.news.append(_REMINDER)
 
     def patience(self) -> float:
-        return min(_LONGEST_WAIT_SECONDS, self._seconds_left())
+        stall_seconds = self._run.services.settings.config.workers.stall_minutes * 60
+        return min(_LONGEST_WAIT_SECONDS, stall_seconds, self._seconds_left())
 
     def take_news(self) -> str:
         news, self.news = self.news, []

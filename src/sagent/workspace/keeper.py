@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from sagent.errors import SagentError
+from sagent.records import Checkpoint
 from sagent.text import listed, one_line
 from sagent.workspace.layout import Layout
 from sagent.workspace.processes import run
@@ -33,6 +34,15 @@ git diff-index --cached --name-only --diff-filter=d "$1" -- ':(attr:filter=lfs)'
   sed 's/^/filtered /'
 echo
 { cat "$GIT_DIR/tree"; echo "^$1^{tree}"; } | git pack-objects --quiet --revs --local --stdout
+"""
+_CHECKPOINT = """
+git add --all
+tree=$(git write-tree)
+test "$tree" != "$(git rev-parse "$2^{tree}")" || exit 0
+commit=$(git -c user.name=sagent -c user.email=sagent@localhost commit-tree -m "A checkpoint" \
+  -p "$1" ${3:+-p "$3"} "$tree")
+printf '%s\\n' "$tree" "$commit" ""
+printf '%s\\n' "$commit" "^$1" ${3:+"^$3"} | git pack-objects --quiet --revs --local --stdout
 """
 _WORKERS_COMMITS = """
 set +e; export GIT_DIR="$1"
@@ -75,6 +85,11 @@ class Keeper:
         found = {kind: [line[len(kind) + 1 :] for line in remarks if line.startswith(kind)] for kind in _PROBLEMS}
         return Snapshot(tree, [_PROBLEMS[kind].format(listed(paths)) for kind, paths in found.items() if paths])
 
+    async def checkpoint(self, base: str, last: Checkpoint | None) -> tuple[str, ...]:
+        """A tree of the files and its commit; nothing if they have not changed. The task's jobs may be running."""
+        earlier = (last.tree, last.commit) if last else (base, "")
+        return tuple(await self._bring_out(_CHECKPOINT, base, *earlier))
+
     async def workers_commits(self, base: str, branch: str = "") -> list[str]:
         """What the Worker stashed in its private git folder; and, given its branch, what it committed there."""
         return await self._bring_out(_WORKERS_COMMITS, self._layout.workers_git, base, branch)
@@ -89,10 +104,10 @@ class Keeper:
     async def check_out_submodule(self, path: str, objects: Path, commit: str) -> None:
         await self._run(_SUBMODULE, path, objects, commit, "sha1" if len(commit) == 40 else "sha256")
 
-    async def leftovers(self) -> list[str]:
+    async def leftovers(self, with_dependencies: bool = False) -> list[str]:
         """Untracked files, ignored or not, but for installed dependencies and what has been excluded already."""
         script = 'git ls-files -z --others --exclude-from="$1" --directory --no-empty-directory'
-        listing = await self._run(script, self._layout.given / "exclude")
+        listing = await self._run(script, os.devnull if with_dependencies else self._layout.given / "exclude")
         return os.fsdecode(listing).split("\0")[:-1]
 
     async def _bring_out(self, script: str, *arguments: str | Path) -> list[str]:
@@ -104,7 +119,8 @@ class Keeper:
                 )
             output.seek(0)
             lines = list(iter(lambda: output.readline(5000).decode(errors="replace").rstrip("\n"), ""))
-            await self._repo.git("unpack-objects", "-q", "--strict", stdin=output)
+            if output.tell():
+                await self._repo.git("unpack-objects", "-q", "--strict", stdin=output)
         return lines
 
     async def _run(self, script: str, *arguments: str | Path, stdout: IO[bytes] | None = None) -> bytes:

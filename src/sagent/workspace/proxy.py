@@ -5,15 +5,18 @@ import base64
 import ipaddress
 import re
 import socket
+import zlib
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
 import h11
 
 from sagent.network import Address, as_address, is_loopback, users_proxy
+from sagent.workspace.injection import Known, Refused, Sending, Stream, exchange
 
 Reader = asyncio.StreamReader
 Writer = asyncio.StreamWriter
@@ -22,6 +25,7 @@ _CHUNK = 1 << 16
 _CONNECT_SECONDS = 30
 _MOST_CONNECTIONS = 256  # for each task, so that none can use up the daemon's descriptors
 _HOP_HEADERS = (b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive", b"upgrade")
+_REQUEST_LINE = re.compile(rb"[A-Z]{3,9} /")
 _HOST_NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,20}")
 # Spelled out, because `is_private` also covers test ranges, in which VPN clients and gateways put public names.
 _PRIVATE = [
@@ -43,10 +47,6 @@ _PRIVATE = [
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
-class Refused(Exception):
-    pass
-
-
 class Gate(Protocol):
     """The owner's say over one task's network."""
 
@@ -59,6 +59,14 @@ class Gate(Protocol):
         """Return once the host is allowed, or raise `Refused`."""
 
     def refuse_private(self, host: str, port: int) -> Refused: ...
+
+    def placeholders(self) -> dict[str, str]:
+        """The variables that stand for secrets."""
+
+    async def secrets_for(self, host: str, port: int) -> list[Known]: ...
+
+    async def permit(self, sending: Sending) -> None:
+        """Return once a request that holds a secret may go out, or raise `Refused`."""
 
 
 def is_private(address: Address) -> bool:
@@ -85,8 +93,8 @@ def is_host(name: str) -> bool:
 
 
 class Proxy:
-    def __init__(self, gate: Gate, env: Mapping[str, str]) -> None:
-        self._gate, self._env = gate, env
+    def __init__(self, gate: Gate, env: Mapping[str, str], private: Path) -> None:
+        self._gate, self._env, self._private = gate, env, private
         self._servers: list[asyncio.Server] = []
         self._connections: set[asyncio.Task[None]] = set()
 
@@ -104,7 +112,7 @@ class Proxy:
         self, handle: Callable[[Reader, Writer, ExitStack], Awaitable[None]], reader: Reader, writer: Writer
     ) -> None:
         async def serve() -> None:
-            with ExitStack() as closing, suppress(OSError, h11.ProtocolError, asyncio.IncompleteReadError):
+            with ExitStack() as closing, suppress(OSError, h11.ProtocolError, asyncio.IncompleteReadError, zlib.error):
                 closing.callback(writer.close)
                 if len(self._connections) <= _MOST_CONNECTIONS:
                     await handle(reader, writer, closing)
@@ -114,9 +122,8 @@ class Proxy:
 
     async def _forward(self, port: int, reader: Reader, writer: Writer, closing: ExitStack) -> None:
         if port in self._gate.forwarded_ports():
-            far_reader, far_writer = await asyncio.open_connection("localhost", port)
-            closing.callback(far_writer.close)
-            await _join(_pipe(reader, far_writer), _pipe(far_reader, writer))
+            dial = partial(asyncio.open_connection, "localhost", port)
+            await self._carry(Stream(reader, writer), "localhost", port, dial, closing)
 
     async def _proxy(self, reader: Reader, writer: Writer, closing: ExitStack) -> None:
         client = h11.Connection(h11.SERVER)
@@ -128,6 +135,7 @@ class Proxy:
             host, port, path = _destination(request)
             upstream = users_proxy(self._env, "https" if tunnel else "http", host)
             addresses = await self._permit(host, port, resolve=not upstream)
+            authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
             async with asyncio.timeout(_CONNECT_SECONDS):
                 far_reader, far_writer = await (_dial_proxy(upstream) if upstream else _dial(addresses, port))
         except Refused as refusal:
@@ -135,7 +143,6 @@ class Proxy:
         except (OSError, ValueError) as error:
             return _answer(writer, "502 Bad Gateway", f"The host cannot be reached: {error or 'timed out'}")
         closing.callback(far_writer.close)
-        authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         login = _login(upstream) if upstream else []
         if not tunnel:
             name = authority.removesuffix(":80")
@@ -152,8 +159,49 @@ class Proxy:
             if not status.startswith(b"2"):
                 return _answer(writer, "502 Bad Gateway", f"Your own proxy answered {status.decode('latin-1')}.")
         writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-        far_writer.write(client.trailing_data[0])
-        return await _join(_pipe(reader, far_writer), _pipe(far_reader, writer))
+
+        async def dialled() -> tuple[Reader, Writer]:
+            return far_reader, far_writer
+
+        return await self._carry(Stream(reader, writer, client.trailing_data[0]), host, port, dialled, closing)
+
+    async def _carry(
+        self,
+        near: Stream,
+        host: str,
+        port: int,
+        dial: Callable[[], Awaitable[tuple[Reader, Writer]]],
+        closing: ExitStack,
+    ) -> None:
+        """As raw bytes, unless the host is a secret's. Without TLS a secret goes only to this machine."""
+        known = await self._gate.secrets_for("localhost" if is_loopback(host) else host, port)
+        opening = await near.peek() if known else b""
+        is_secure = opening.startswith(b"\x16\x03")
+        if not (is_secure or (is_loopback(host) and _REQUEST_LINE.match(opening))):
+            far_reader, far_writer = await dial()
+            closing.callback(far_writer.close)
+            far_writer.write(near.early)
+            return await _join(_pipe(near.reader, far_writer), _pipe(far_reader, near.writer))
+        from sagent.web import trust_of
+        from sagent.workspace.authority import posing_as
+
+        async def connect(claimed: bytes) -> tuple[Reader, Writer]:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                far_reader, far_writer = await dial()
+                if is_secure:
+                    name = "127.0.0.1" if is_loopback(host) and claimed.startswith(b"127.0.0.1") else host
+                    await far_writer.start_tls(trust_of(self._env), server_hostname=name)
+            return far_reader, far_writer
+
+        if is_secure:
+            near.secure(
+                posing_as((host, "localhost", "127.0.0.1", "::1") if is_loopback(host) else (host,), self._private)
+            )
+        closing.callback(near.close)
+        site = f"{'https' if is_secure else 'http'}://{f'[{host}]' if ':' in host else host}:{port}".removesuffix(
+            ":443"
+        )
+        return await exchange(near, site, "localhost" if is_loopback(host) else host, known, self._gate.permit, connect)
 
     async def _permit(self, host: str, port: int, resolve: bool) -> list[str]:
         """The addresses to dial. A name is looked up only once it is allowed, since a lookup can carry data out."""

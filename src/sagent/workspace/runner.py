@@ -183,6 +183,17 @@ class Runner:
         self.drain(self.jobs[job], 32)
         return self.jobs[job].output()
 
+    def do_activity(self) -> tuple[int, float]:
+        """How much the jobs have printed; and, where that can be told, the processor's seconds that they have used."""
+        ticks = 0
+        for pid in filter(str.isdecimal, os.listdir("/proc") if os.getpid() == 1 else ()):
+            try:
+                with open(f"/proc/{pid}/stat", "rb") as file:
+                    ticks += sum(map(int, file.read().rpartition(b")")[2].split()[11:15]))
+            except OSError:
+                continue
+        return sum(job.total for job in self.jobs.values()), ticks / os.sysconf("SC_CLK_TCK")
+
     def do_stop(self, job: str) -> None:
         try:
             os.killpg(self.jobs[job].pid, signal.SIGKILL)

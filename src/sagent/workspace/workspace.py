@@ -14,6 +14,7 @@ from sagent.workspace.layout import Layout
 from sagent.workspace.proxy import Gate, Proxy
 from sagent.workspace.repository import Repository
 from sagent.workspace.session import LARGEST_FILE, Job, RunnerError, Session
+from sagent.workspace.toolchains import CERTIFICATE_VARIABLES
 from sagent.workspace.worktree import Worktree, make_removable, remove_folder
 
 _PROXY_PORT = 18128
@@ -123,7 +124,7 @@ class Workspace:
         real_home = Path(layout.shell["HOME"])
         links = {str(layout.home / path.relative_to(real_home)): str(path) for path in layout.toolchains.in_home}
         session = await Session.start(sandbox, view, self._env(ports), layout.given, links)
-        self._running = session, (proxy := Proxy(self._gate, self._daemon_env)), set()
+        self._running = session, (proxy := Proxy(self._gate, self._daemon_env, layout.own)), set()
         if sandbox.confines:
             try:
                 await proxy.serve(await session.listen(ports[0]))
@@ -135,10 +136,21 @@ class Workspace:
         layout = self.layout
         temporary = Path("/tmp") if layout.sandbox.isolates else layout.temporary
         if layout.sandbox.confines:
-            env = confined_env(layout.env, layout.home, temporary, layout.cache, ports[0])
+            env = confined_env(layout.env, layout.home, temporary, layout.cache, ports[0]) | self._secrets()
         else:
             proxies = {name: self._daemon_env[name] for name in _PROXY_VARIABLES if name in self._daemon_env}
             env = layout.env | proxies | {"TMPDIR": str(temporary)}
         if not layout.sandbox.isolates:
             env |= {"PORT": str(ports[1]), "SAGENT_PORTS": f"{ports[1]}-{ports[-1]}"}
         return env | layout.settings.env
+
+    def _secrets(self) -> dict[str, str]:
+        """Their placeholders, and trust in the authority under which the proxy puts the real values in."""
+        if not (placeholders := self._gate.placeholders()):
+            return {}
+        from sagent.workspace.authority import bundle
+
+        trusted = str(self.share("trusted.pem", bundle(self.layout.shell)))
+        return placeholders | {
+            name: trusted for name in (*CERTIFICATE_VARIABLES, "AWS_CA_BUNDLE") if name != "SSL_CERT_DIR"
+        }

@@ -19,5 +19,13 @@ METHODS: dict[str, Callable[..., Awaitable[object]]] = {
 }
 
 # A slip in config.toml must not keep anyone from seeing or stopping what runs.
-WORK_WITH_BROKEN_CONFIG = {"doctor.examine", "tasks.every", "tasks.show", "tasks.log", "tasks.stop", "schedule.pause"}
+WORK_WITH_BROKEN_CONFIG = {
+    "doctor.examine",
+    "tasks.every",
+    "tasks.show",
+    "tasks.log",
+    "tasks.stop",
+    "schedule.pause",
+    "trust.pause",
+}
 WORK_WITH_BROKEN_CONFIG |= {name for name in METHODS if name.startswith("screens.")}

@@ -9,6 +9,7 @@ from sagent.network import is_loopback
 from sagent.paths import repo_scope
 from sagent.protocol import Json
 from sagent.records import Grant
+from sagent.worker import tiers
 from sagent.worker.answers import decide_host
 from sagent.workspace.proxy import is_host, spells_private_address
 
@@ -16,22 +17,23 @@ _FIRST_UNPRIVILEGED_PORT = 1024
 
 
 async def add(call: Call, target: str, always: bool = False) -> Json:
-    grant = _grant(call, target, always)
+    grant = grant_for(call, target, always)
     if not grant.port and (is_loopback(grant.host) or spells_private_address(grant.host)):
         raise SagentError(
             f"{grant.host} is a private address, which is allowed one port at a time.", f"Add the port: {target}:5432."
         )
     if grant.port and grant.port < _FIRST_UNPRIVILEGED_PORT and is_loopback(grant.host):
         raise SagentError(f"A sandbox cannot listen on port {grant.port}.", "Offer the service on a port from 1024 up.")
-    decide_host(call.store, grant)
+    decide_host(call.store, grant, call.by)
     return asdict(grant)
 
 
 async def remove(call: Call, target: str, always: bool = False) -> Json:
-    grant = _grant(call, target, always)
+    grant = grant_for(call, target, always)
     if not call.store.grants.remove(grant):
         where = "all repositories" if always else "this repository"
         raise SagentError(f"There is no such grant for {where}.", "`sagent allow list` shows them.")
+    tiers.record(call.store, "grant", f"revoked: {grant}", call.by, outcome="done")
     return asdict(grant)
 
 
@@ -39,7 +41,7 @@ async def every(call: Call) -> list[Json]:
     return [asdict(grant) for grant in call.store.grants.all()]
 
 
-def _grant(call: Call, target: str, always: bool) -> Grant:
+def grant_for(call: Call, target: str, always: bool) -> Grant:
     typed = target.strip()
     try:
         url = urlsplit(typed if "://" in typed else f"//localhost:{typed}" if typed.isdecimal() else f"//{typed}")

@@ -1,16 +1,18 @@
 """Listing and answering what needs the person."""
 
 import asyncio
+import shlex
 
-from sagent.daemon.handlers import tasks
+from sagent.daemon.handlers import steps, tasks
 from sagent.daemon.views import feed_view
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.protocol import Json
-from sagent.records import FeedItem, Grant, Proposal, State
+from sagent.records import Deed, FeedItem, Grant, Proposal, State
 from sagent.router import proposals
-from sagent.worker.answers import decide_host, dismiss, open_item
+from sagent.worker import tiers
+from sagent.worker.answers import decide_action, decide_host, dismiss, open_item
 
 
 async def every(call: Call, here: bool = False) -> list[Json]:
@@ -22,14 +24,22 @@ async def every(call: Call, here: bool = False) -> list[Json]:
 async def approve(call: Call, id: str, always: bool = False) -> Json:
     item = open_item(call.store, id)
     if item.host:
-        decide_host(call.store, Grant(None if always else repo_scope(item.repo), item.host))
+        decide_host(call.store, Grant(None if always else repo_scope(item.repo), item.host), call.by)
     elif item.proposal:
         async with call.services.locks[f"proposal {item.id}"]:
             open_item(call.store, id)  # a second yes must not run it again
+            _record(call, item, "proposal", "allowed")
             said = await asyncio.shield(_carry_out(call, item.id, item.proposal))
         return _closed(call, item) | {"said": said}
     elif item.cap:
-        call.services.budget.raise_cap(item)
+        with call.store.transaction():
+            _record(call, item, "spend", "allowed")
+            call.services.budget.raise_cap(item)
+    elif item.action and item.action.kind == "hand back":
+        await steps.hand_back(call, item.task or "")
+    elif item.action:
+        call.services.approvers_env.update({item.task or "": call.env} if item.action.kind == "outside" else {})
+        decide_action(call.store, item, True, call.by, always)
     elif item.kind == "question":
         return await answer(call, id, "Yes.")
     elif _offers_changes(call, item):
@@ -43,11 +53,12 @@ async def approve(call: Call, id: str, always: bool = False) -> Json:
 async def deny(call: Call, id: str) -> Json:
     item = open_item(call.store, id)
     if item.host:
-        decide_host(call.store, Grant(repo_scope(item.repo), item.host, allowed=False))
-    elif item.proposal:
-        call.store.feed.close(item.id, "refused")
-    elif item.cap:
+        decide_host(call.store, Grant(repo_scope(item.repo), item.host, allowed=False), call.by)
+    elif item.action and item.action.kind in ("outside", "send"):
+        decide_action(call.store, item, False, call.by)
+    elif item.proposal or item.cap or item.action:
         with call.store.transaction():
+            _record(call, item, item.action.kind if item.action else "spend" if item.cap else "proposal", "refused")
             for task in call.store.feed.close(item.id, "refused"):
                 call.daemon.control.stop(task)
     elif item.kind == "question":
@@ -61,7 +72,7 @@ async def deny(call: Call, id: str) -> Json:
 
 async def answer(call: Call, id: str, text: str) -> Json:
     item = open_item(call.store, id)
-    if item.kind not in ("question", "result") or not item.task:
+    if not (item.task and (item.kind in ("question", "result") or item.action)):
         raise SagentError(f"{item.id} takes no text.", f"Use `sagent feed approve {item.id}` or `deny`.")
     await tasks.tell(call, item.task, text)
     return _closed(call, item)
@@ -72,6 +83,21 @@ async def _carry_out(call: Call, id: str, proposal: Proposal) -> str:
     said = await proposals.run(proposal.words, proposal.folder, call.env)
     call.store.feed.close(id, "approved")
     return said
+
+
+def _record(call: Call, item: FeedItem, kind: str, outcome: str) -> None:
+    what = f"sagent {shlex.join(item.proposal.words)}" if item.proposal else item.text.partition("\n")[0]
+    task = call.store.tasks.get(item.task) if item.task else None
+    call.store.audit.add(
+        Deed(
+            kind=kind,
+            what=what,
+            task=item.task,
+            asked_by=tiers.asker_of(task, "the Router" if item.proposal else "sagent"),
+            allowed_by=call.by,
+            outcome=outcome,
+        )
+    )
 
 
 def _offers_changes(call: Call, item: FeedItem) -> bool:

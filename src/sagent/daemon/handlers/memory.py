@@ -40,7 +40,7 @@ async def forget(call: Call, ids: list[str]) -> list[Json]:
 
 async def _words(call: Call, text: str) -> str:
     await call.take_in(text)
-    return memory.checked(call.daemon.access.mask(text))
+    return memory.checked(call.daemon.access.mask_typed(text))
 
 
 def _keep(call: Call, note: Note) -> Json:

@@ -13,7 +13,7 @@ from sagent.records import Outside
 from sagent.text import one_line
 from sagent.watchers import Mode, Monitor
 
-_BATCH = 50  # between batches, the daemon gets on with other things
+_BATCH = 25  # between batches, the daemon gets on with other things
 _LONGEST_POLICY, _MOST_RATE = 4000, 10_000
 
 
@@ -23,14 +23,17 @@ async def emit(
     await call.services.know_keys()
     for text in texts:
         check_size(text)
-    mask, author = call.daemon.access.mask, one_line(sender, 100)
+    mask, author = call.daemon.access.mask_typed, one_line(sender, 100)
     outside = Outside(source=_source(source), author=mask(author), is_person=bool(author) and not is_bot)
-    keyed = [(f"emit:{outside.source}:{call.key}:{place}", mask(text)) for place, text in enumerate(texts)]
+    keyed = [(f"emit:{outside.source}:{call.key}:{place}", text) for place, text in enumerate(texts)]
     ids: list[str] = []
     for start in range(0, len(keyed), _BATCH):
         with call.store.transaction(durable=start + _BATCH >= len(keyed)):
             taken = gate.take_in(
-                call.store, keyed[start : start + _BATCH], outside, thread and mask(one_line(thread, 200))
+                call.store,
+                [(key, mask(text)) for key, text in keyed[start : start + _BATCH]],
+                outside,
+                thread and mask(one_line(thread, 200)),
             )
         ids += [message.id for message in taken]
         await call.services.give_way()

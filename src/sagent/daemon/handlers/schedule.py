@@ -66,7 +66,7 @@ async def add(
         timeout=timing.seconds_in(timeout, "--timeout"),
         on=on,
         repeat=repeat,
-        prompt=call.daemon.access.mask(prompt.strip()),
+        prompt=call.daemon.access.mask_typed(prompt.strip()),
         read_only=read_only,
         digest=is_digest,
         late=timing.seconds_in(late, "--late") if late is not None else None,

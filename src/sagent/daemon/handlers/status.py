@@ -31,6 +31,7 @@ async def show(call: Call, with_disk: bool = False) -> Json:
     return {
         "pid": os.getpid(),
         "version": __version__,
+        "paused": daemon.services.is_paused,
         "service": "--service" in sys.argv,
         "started": daemon.started,
         "config": str(daemon.home.config),

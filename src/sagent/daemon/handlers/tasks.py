@@ -12,7 +12,7 @@ from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.protocol import Json
 from sagent.records import Command, Phase, State, Task
-from sagent.worker import dispatch
+from sagent.worker import dispatch, tiers
 from sagent.worker.waiting import withdraw_result
 from sagent.workspace import publishing
 from sagent.workspace.environment import capture_shell
@@ -23,7 +23,13 @@ _GIT_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR",
 
 
 async def start(
-    call: Call, text: str, check: str | None = None, read_only: bool = False, uncommitted: bool = False, model: str = ""
+    call: Call,
+    text: str,
+    check: str | None = None,
+    read_only: bool = False,
+    uncommitted: bool = False,
+    model: str = "",
+    after: str | None = None,
 ) -> Json:
     await call.take_in(text)
     origin = call.origin()
@@ -34,6 +40,7 @@ async def start(
         title=text.strip().partition("\n")[0],
         origin=origin,
         model=model.strip(),
+        after=after and call.store.tasks.get(after).id,
         read_only=read_only,
         uncommitted=uncommitted and not read_only,
         check=Command(check.strip(), "person") if check and check.strip() else None,
@@ -73,7 +80,11 @@ async def log(call: Call, id: str, after: int = 0) -> list[Json]:
     entries: list[Json] = []
     while page := transcript.after(after + len(entries), _PAGE):
         for at, entry in page:
-            shown = {name: value for name, value in asdict(entry).items() if name not in ("opaque", "facts", "summary")}
+            shown = {
+                name: value
+                for name, value in asdict(entry).items()
+                if name not in ("opaque", "facts", "summary", "rewinds_to")
+            }
             calls = [{name: made[name] for name in ("id", "name", "arguments")} for made in shown.get("calls", ())]
             entries.append({"at": at} | shown | ({"calls": calls} if "calls" in shown else {}))
         await asyncio.sleep(0)
@@ -104,13 +115,17 @@ async def stop(call: Call, id: str) -> Json:
 
 
 async def drop(call: Call, id: str) -> Json:
-    return await _once_settled(call, call.daemon.control.drop(id))
+    with call.store.transaction():
+        was_open, task = call.store.tasks.get(id).state.is_open, call.daemon.control.drop(id)
+        if was_open:
+            tiers.record(call.store, "drop", f"drop {task.id}: {task.title}", call.by, task, "done")
+    return await _once_settled(call, task)
 
 
 async def merge(call: Call, id: str, anyway: bool = False, commit: str | None = None) -> Json:
     """`commit` is the one that the person was looking at."""
     await call.daemon.pool.settled(call.store.tasks.get(id).id)
-    before = call.daemon.control.merge(id, anyway, commit)
+    before = call.daemon.control.merge(id, anyway, commit, call.by)
     store, id = call.store, before.id
 
     def outcome() -> Task | None:
@@ -128,6 +143,23 @@ async def merge(call: Call, id: str, anyway: bool = False, commit: str | None = 
     return await _once_settled(call, before)
 
 
+async def queue(call: Call, ids: list[str], anyway: bool = False) -> list[Json]:
+    """With no ids, all that is ready here. Each is checked on top of the one before, and a refusal stops no other."""
+    ready = [
+        task
+        for task in call.store.tasks.in_state(State.READY)
+        if not call.origin().repo or repo_scope(task.repo) == call.scope()
+    ]
+    outcomes = []
+    for task in [call.store.tasks.get(id) for id in ids] or ready:
+        try:
+            outcomes.append(await merge(call, task.id, anyway, None if ids else task.commit) | {"refusal": None})
+        except SagentError as error:
+            outcomes.append(await show(call, task.id) | {"refusal": str(error)})
+        call.emit(outcomes[-1])
+    return outcomes
+
+
 async def pr(call: Call, id: str) -> Json:
     task = call.store.tasks.get(id)
     if not (task.repo and task.branch and task.commit) or task.state.under_way or task.state is State.MERGED:
@@ -139,8 +171,15 @@ async def pr(call: Call, id: str) -> Json:
             f"{task.id} is built on your uncommitted edits, which a push would publish.", "Merge it, then commit."
         )
     env = {name: value for name, value in call.env.items() if name not in _GIT_LOCATORS}
-    pushed = await publishing.push(Repository(Path(task.repo), env), task.branch, task.commit, task.base)
+    tiers.require_possible(call.store, task, f"push {task.branch}")
+    tiers.record(call.store, "push", f"push {task.branch} ({task.commit[:8]})", call.by, task, "begun")
+    try:
+        pushed = await publishing.push(Repository(Path(task.repo), env), task.branch, task.commit, task.base)
+    except SagentError:
+        call.store.audit.settle(task.id, "push", "refused", was="begun")
+        raise
     with call.store.transaction():
+        call.store.audit.settle(task.id, "push", "done", was="begun")
         note = f"Pushed to {pushed.remote}: {pushed.url or pushed.branch}"
         if (now := call.store.tasks.get(id)).commit == task.commit:
             withdraw_result(call.store, task.id, "pushed")

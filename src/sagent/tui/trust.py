@@ -1,0 +1,45 @@
+"""Secrets, grants, the audit and a task's steps as plain lines, for commands and for the screens."""
+
+from collections.abc import Sequence
+
+from sagent.protocol import Json
+from sagent.text import one_line
+from sagent.tui.lines import table
+
+
+def secret_table(secrets: Sequence[Json]) -> str:
+    rows = [(each["name"], ", ".join(each["hosts"]), each["repo"] or "every repository") for each in secrets]
+    return table([("NAME", "HOSTS", "FOR"), *rows]) if rows else "No secrets. See `sagent secret set --help`."
+
+
+def grant_table(grants: Sequence[Json]) -> str:
+    return (
+        table([(grant["id"], grant["what"]) for grant in grants])
+        if grants
+        else "Nothing is allowed in advance, or ruled out."
+    )
+
+
+def history_table(changes: Sequence[Json]) -> str:
+    return (
+        table([(str(each["change"]), _when(each), each["what"]) for each in changes]) if changes else "No changes yet."
+    )
+
+
+def audit_table(deeds: Sequence[Json]) -> str:
+    rows = [
+        (_when(d), d["kind"], d["asked_by"], d["allowed_by"], d["outcome"], one_line(d["what"], 200)) for d in deeds
+    ]
+    return table([("WHEN", "KIND", "ASKED BY", "DECIDED BY", "OUTCOME", "WHAT"), *rows]) if rows else "Nothing yet."
+
+
+def step_table(steps: Sequence[Json]) -> str:
+    return table([(str(step["step"]), step["at"][11:19], "files" * bool(step["tree"]), step["what"]) for step in steps])
+
+
+def pause_text(state: Json) -> str:
+    return "Everything is paused, until `sagent resume`." if state["paused"] else "The work goes on."
+
+
+def _when(record: Json) -> str:
+    return str(record["at"][:16].replace("T", " "))

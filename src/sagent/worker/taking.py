@@ -1,0 +1,57 @@
+"""The person takes a task's worktree over, and hands it back."""
+
+from sagent.errors import SagentError
+from sagent.records import Action, FeedItem, Task
+from sagent.text import clip, listed
+from sagent.worker.control import Control
+from sagent.worker.preparing import prepare
+from sagent.worker.run import SHOWN_OUTPUT, Run
+from sagent.worker.services import Services
+from sagent.worker.waiting import wake
+
+
+async def take(services: Services, control: Control, task: Task) -> Task:
+    """Its feed item holds it still, and lets it go on if the person's terminal is lost."""
+    if not task.state.is_open or task.merging_from or (task.after and not task.has_begun):
+        raise SagentError(
+            f"{task.id} is {task.state}, and has no worktree to take.", f"See `sagent tasks why {task.id}`."
+        )
+    text = f"You have taken over {task.id} ({task.title}). Hand it back?"
+    item = FeedItem(kind="approval", text=text, task=task.id, repo=task.repo, action=Action("hand back", ""))
+    if task.state.under_way:
+        control.hold(task.id, f"taken:{task.id}", item)
+    await control.at_rest(task.id)
+    run = Run(services, task.id)
+    try:
+        await prepare(run)
+        return run.update(taken_at=run.task.taken_at or await _files(run))
+    finally:
+        await run.workspace.close()
+
+
+async def hand_back(services: Services, control: Control, task: Task) -> list[str]:
+    """Returns the files that they changed. A finished task is taken up again only if there are some."""
+    store, run, before = services.store, Run(services, task.id), task.taken_at
+    if before is None or not task.state.is_open:
+        return []
+    after = await _files(run)
+    changed = [f"{change.how} {change.path}" for change in await run.repo.changes(before, after)] if before else []
+    letter = "The person took over your worktree for a while, and has handed it back. Any background jobs have ended. "
+    if changed:
+        diff = (await run.repo.diff(before, after, binary=False)).decode(errors="replace").replace("\0", "")
+        letter += f"They {listed(changed, 30)}. Keep their changes, and go on from them:\n{clip(diff, SHOWN_OUTPUT)}"
+    else:
+        letter += "They changed no file that git tracks." if before else "Look at what they changed."
+    with store.transaction():
+        task = run.update(taken_at=None)
+        if task.state.under_way or changed:
+            store.letters.post(task.id, "news", services.access.mask_typed(letter))
+        if item := store.feed.find(f"taken:{task.id}"):
+            wake(store, store.feed.close(item.id, "handed back"))
+        elif changed and not task.state.under_way:
+            control.reopen(task)
+    return changed
+
+
+async def _files(run: Run) -> str:
+    return (await run.workspace.snapshot(run.base)).tree if run.task.branch else ""

@@ -1,0 +1,161 @@
+"""Taking things back: a task to an earlier step, or landed work out of its branch."""
+
+from pathlib import Path
+
+from sagent.agent.history import History
+from sagent.entries import Said
+from sagent.errors import SagentError
+from sagent.records import Action, FeedItem, Phase, State, Task
+from sagent.text import listed
+from sagent.worker import checkpoints, tiers
+from sagent.worker.control import Control
+from sagent.worker.merge import merging_in
+from sagent.worker.release import save_files
+from sagent.worker.run import Run
+from sagent.worker.services import Services
+from sagent.workspace import landing
+from sagent.workspace.repository import Repository
+
+_CANNOT = {
+    "push": "The pushed branch stays, and any pull request: close and delete them yourself",
+    "outside": "A command was run outside the sandbox",
+    "send": "A request was sent",
+}
+
+
+async def rewind(services: Services, control: Control, task: Task, number: int) -> int:
+    """Returns the step that it was at, to which it can be brought back in the same way. It is left stopped."""
+    store = services.store
+    if not (task.branch and task.state.is_open):
+        what = "has landed" if task.state is State.MERGED else "has no checkpoints"
+        raise SagentError(f"{task.id} {what}.", f"`sagent tasks undo {task.id}` takes back landed work.")
+    if not 0 <= number < len(checkpoints.steps_of(store, task)):
+        raise SagentError(f"{task.id} has no step {number}.", f"`sagent tasks steps {task.id}` lists them.")
+    await control.halt(task.id)
+    await save_files(Run(services, task.id))  # the stop has tried to; here a failure must end it all
+    task, transcript = store.tasks.get(task.id), store.transcript(task.id)
+    if task.state is not State.STOPPED:
+        raise SagentError(f"{task.id} was taken up again meanwhile.", "Nothing was rewound.")
+    History(transcript).repair()
+    steps = checkpoints.steps_of(store, task)
+    step = steps[number]
+    files_until = max([step.end, *(each.checkpoint.position for each in steps[: number + 1] if each.checkpoint)])
+    later = [
+        letter.text for letter in store.letters.standing(task.id) if letter.kind == "steer" and letter.at > step.at
+    ]
+    text = f"The person has rewound you, and your files, to step {number}."
+    text += "".join(f"\n\nThey have said since, and it still holds: {words}" for words in later)
+    with store.transaction():
+        if step.end:
+            transcript.append(Said(text, rewinds_to=step.end))
+        files = checkpoints.files_at(store, task, files_until)
+        store.tasks.update(
+            task.id,
+            phase=Phase.SAVE,
+            report=None,
+            summary=None,
+            checks=(),
+            base_check=None,
+            review=None,
+            last_good=0,
+            **files,
+        )
+    await control.settled(task.id)
+    return len(steps) - 1
+
+
+async def plan(services: Services, task: Task) -> list[str]:
+    """A landed task's effects, the latest first, each with what undoing does about it."""
+    if task.state is not State.MERGED or not (task.repo and task.commit):
+        fix = f"`sagent tasks undo {task.id} --to STEP` rewinds it, and `sagent tasks steps {task.id}` lists the steps."
+        raise SagentError(f"{task.id} is {task.state}, not merged.", fix)
+    where = "your working tree" if task.uncommitted else f"{task.base}, with a new commit that is not checked"
+    lines = [f"Revert {task.commit[:8]} ({task.title}) in {where}."]
+    deeds = [deed for deed in services.store.audit.latest(task.id) if deed.outcome not in ("allowed", "refused")]
+    lines += [
+        f"Cannot be taken back. {_CANNOT[deed.kind]}: {deed.what}" for deed in reversed(deeds) if deed.kind in _CANNOT
+    ]
+    repo = Repository(Path(task.repo), task.origin.shell)
+    if remotes := (
+        await repo.git("for-each-ref", "--format=%(refname:short)", "--contains", task.commit, "refs/remotes")
+    ).split():
+        lines.append(f"Cannot be taken back. The commit is in {listed(remotes)}: push the revert yourself.")
+    for other in await _built_on(services, task):
+        lines.append(
+            f"Hold {other.id} ({other.title}), which was built on it."
+            if other.state.is_open
+            else f"{other.id} ({other.title}) was built on it, and stays merged."
+        )
+    return lines
+
+
+async def revert(services: Services, control: Control, task: Task, by: str) -> None:
+    """Done again after a crash, it finds nothing left to revert, and finishes the rest."""
+    assert task.repo and task.commit
+    store, repo = services.store, Repository(Path(task.repo), task.origin.shell)
+    async with merging_in(services, task.repo) as lock:
+        head = await repo.head()
+        if task.uncommitted and head.branch != task.base:
+            raise SagentError(f"{task.id} edited your files on {task.base}.", "Switch back, then undo again.")
+        tip = (
+            await repo.snapshot(head.commit) if task.uncommitted else await repo.git.resolve(f"refs/heads/{task.base}")
+        )
+        if not (tip and (task.base or task.uncommitted)):
+            raise SagentError(
+                f"The branch {task.base} no longer exists.", f"`git revert {task.commit[:8]}` does it wherever you are."
+            )
+        opposite = await repo.commit(f"{task.commit}^^{{tree}}", [task.commit], "revert\n")
+        combined = await landing.combine(repo, task.commit, opposite, tip)
+        if combined.conflicts:
+            fix = f"Nothing was changed. Undo the later work first, or resolve `git revert {task.commit[:8]}` by hand."
+            raise SagentError(f"Later changes to {listed(combined.conflicts)} are in the way.", fix)
+        tiers.record(store, "revert", f"revert {task.commit[:8]} in {task.base}", by, task)
+        note = "It was undone."
+        if combined.tree != await repo.tree_of(tip):
+            commit = await repo.commit(
+                combined.tree, [tip], f'Revert "{task.title}"\n\nThis reverts commit {task.commit}.\n'
+            )
+            note = f"It was undone. `git cherry-pick {task.commit[:8]}` brings it back."
+            await repo.git("update-ref", f"refs/sagent/undone/{task.id}", task.commit)
+            try:
+                await (
+                    landing.land_files(repo, tip, commit, lock)
+                    if task.uncommitted
+                    else landing.land_commit(repo, task.base or "", tip, commit, lock)
+                )
+            except (landing.BaseMoved, SagentError) as error:
+                store.audit.settle(task.id, "revert", "refused")
+                raise (
+                    error
+                    if isinstance(error, SagentError)
+                    else SagentError("The branch changed meanwhile.", "Undo again.")
+                ) from None
+    held = [other for other in await _built_on(services, task) if other.state.is_open]
+    with store.transaction():
+        store.audit.settle(task.id, "revert", "done")
+        store.tasks.note(task.id, note)
+        store.tasks.update(task.id, state=State.DROPPED, branch=None)
+        for other in held:
+            said = f"{other.id} ({other.title}) was built on {task.id}, which has been undone."
+            text = f"{said}\nLet it go on? Its change is then merged without {task.id}'s."
+            control.hold(
+                other.id,
+                f"undone:{other.id}",
+                FeedItem(kind="approval", text=text, task=other.id, repo=other.repo, action=Action("go on", said)),
+            )
+
+
+async def _built_on(services: Services, task: Task) -> list[Task]:
+    assert task.repo and task.commit
+    store, repo, found = services.store, Repository(Path(task.repo), task.origin.shell), []
+    for other in store.tasks.in_state(
+        *(state for state in State if state not in (State.DROPPED, State.DONE)), limit=200
+    ):
+        if other.repo == task.repo and other.id != task.id and not (other.read_only or other.is_on_trial):
+            is_on_top = (
+                other.state.is_open
+                and other.base_commit
+                and await landing.contains(repo, other.base_commit, task.commit)
+            )
+            found += [other] * bool(is_on_top or task.id in (other.after, other.follows))
+    return found

@@ -1,0 +1,275 @@
+"""One request to a secret's host: the real value goes in on the way out, and is masked on the way back."""
+
+import asyncio
+import base64
+import hashlib
+import json
+import re
+import ssl
+import zlib
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import h11
+
+from sagent.records import Secret
+
+CHUNK = 1 << 16
+_PEEK_SECONDS = 2
+_LARGEST_BODY = 64 << 20
+_LARGEST_REWRITTEN = 1 << 20
+# With these a response could come back compressed or in slices, in which the value would not be recognised.
+_DROPPED = (
+    b"host",
+    b"connection",
+    b"keep-alive",
+    b"upgrade",
+    b"expect",
+    b"accept-encoding",
+    b"range",
+    b"if-range",
+    b"te",
+)
+_FRAMING = (b"content-length", b"transfer-encoding")
+_FETCH = re.compile(rb"[0-9a-f]{4}(want |command=(ls-refs|fetch))|\x1f\x8b")
+
+
+class Refused(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Known:
+    secret: Secret
+    value: str
+
+
+@dataclass(frozen=True)
+class Sending:
+    """A request that holds a secret, as the sandbox wrote it."""
+
+    secrets: list[str]
+    host: str
+    line: str
+    body: bytes
+    changes_things: bool
+    digest: str
+
+
+class Stream:
+    """The sandbox's side of a connection, whose first bytes can be looked at before it is known what it speaks."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, early: bytes = b"") -> None:
+        self.reader, self.writer, self.early = reader, writer, early
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls: ssl.SSLObject | None = None
+
+    async def peek(self) -> bytes:
+        with suppress(TimeoutError):  # with some protocols the server speaks first
+            async with asyncio.timeout(_PEEK_SECONDS):
+                self.early = await self._raw()
+        return self.early
+
+    def secure(self, context: ssl.SSLContext) -> None:
+        """Be the server's end of TLS. asyncio's own cannot be handed bytes that have been read already."""
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
+
+    async def read(self) -> bytes:
+        while self._tls:
+            try:
+                return self._tls.read(CHUNK)
+            except ssl.SSLWantReadError:
+                self.writer.write(self._outgoing.read())
+                if not (data := await self._raw()):
+                    return b""
+                self._incoming.write(data)
+        return await self._raw()
+
+    async def write(self, data: bytes) -> None:
+        if self._tls and data:
+            self._tls.write(data)
+        self.writer.write(self._outgoing.read() if self._tls else data)
+        await self.writer.drain()
+        await asyncio.sleep(0)  # neither side may have waited, and the daemon has other work
+
+    def close(self) -> None:
+        if self._tls:
+            with suppress(ssl.SSLError):
+                self._tls.unwrap()
+            self.writer.write(self._outgoing.read())
+
+    async def _raw(self) -> bytes:
+        early, self.early = self.early, b""
+        return early or await self.reader.read(CHUNK)
+
+
+Dial = Callable[[bytes], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]
+
+
+async def exchange(
+    near: Stream, site: str, host: str, known: Sequence[Known], permit: Callable[[Sending], Awaitable[None]], dial: Dial
+) -> None:
+    """`site` is the scheme and authority that the connection was allowed for, whatever the request claims."""
+    client = h11.Connection(h11.SERVER)
+    if not isinstance(request := await _next(client, near.read), h11.Request):
+        return None
+    try:
+        if client.they_are_waiting_for_100_continue:
+            await near.write(client.send(h11.InformationalResponse(status_code=100, headers=[])))
+        body = await _body(client, near)
+        filling = _Filling(known)
+        onward, content = filling.request(request, site, body)
+        if filling.used:
+            await permit(_sending(request, site, host, body, sorted(filling.used)))
+        far_reader, far_writer = await dial(dict(request.headers).get(b"host", b""))
+    except (Refused, OSError) as error:
+        said = f"sagent: {error if isinstance(error, Refused) else f'The host cannot be reached: {error}'}\n".encode()
+        status = "403 Forbidden" if isinstance(error, Refused) else "502 Bad Gateway"
+        return await near.write(
+            f"HTTP/1.1 {status}\r\nContent-Length: {len(said)}\r\nConnection: close\r\n\r\n".encode() + said
+        )
+    try:
+        server = h11.Connection(h11.CLIENT)
+        far_writer.writelines([server.send(onward), server.send(h11.Data(content)), server.send(h11.EndOfMessage())])
+        await _respond(client, near, server, lambda: far_reader.read(CHUNK), filling)
+    finally:
+        far_writer.close()
+    return None
+
+
+class _Filling:
+    def __init__(self, known: Sequence[Known]) -> None:
+        self._known, self.used = known, set[str]()
+        self._masks = {form: each.secret.placeholder.encode() for each in known for form in _forms(each.value)}
+
+    @property
+    def longest(self) -> int:
+        return max(map(len, self._masks))
+
+    def request(self, request: h11.Request, site: str, body: bytes) -> tuple[h11.Request, bytes]:
+        kind = dict(request.headers).get(b"content-type", b"")
+        spell = _in_json if b"json" in kind or body[:1] == b"{" else _in_url if b"urlencoded" in kind else str
+        content = self._filled(body, spell) if len(body) <= _LARGEST_REWRITTEN else body
+        kept = [
+            (name, value) for name, value in request.headers.raw_items() if name.lower() not in (*_DROPPED, *_FRAMING)
+        ]
+        headers = [(b"Host", site.partition("://")[2].encode()), *((name, self._header(value)) for name, value in kept)]
+        headers += [(b"Connection", b"close"), (b"Accept-Encoding", b"identity")]
+        headers += [(b"Content-Length", b"%d" % len(content))] * bool(
+            content or request.method not in (b"GET", b"HEAD")
+        )
+        if not request.target.startswith(b"/"):
+            raise Refused("Ask for a path of this host.")
+        return h11.Request(
+            method=request.method, target=self._filled(request.target, _in_url), headers=headers
+        ), content
+
+    def masked(self, data: bytes) -> bytes:
+        for form in sorted(self._masks, key=len, reverse=True):
+            data = data.replace(form, self._masks[form])
+        return data
+
+    def _header(self, value: bytes) -> bytes:
+        if value[:6].lower() == b"basic ":
+            with suppress(ValueError):
+                login = base64.b64encode(self._filled(base64.b64decode(value[6:]), str))
+                if login.rstrip(b"=") != value[6:].rstrip(b"="):
+                    self._masks[login.rstrip(b"=")] = value[6:].rstrip(b"=")
+                    return b"Basic " + login
+        return self._filled(value, str)
+
+    def _filled(self, data: bytes, spell: Callable[[str], str]) -> bytes:
+        for each in self._known:
+            if (placeholder := each.secret.placeholder.encode()) in data:
+                self.used.add(each.secret.name)
+                data = data.replace(placeholder, spell(each.value).encode())
+        return data
+
+
+def _forms(value: str) -> Iterator[bytes]:
+    """As servers commonly give it back. Base64 spells it in three ways, by where it starts."""
+    spellings = (value, _in_url(value), quote(value), _in_json(value), _in_json(value).replace("/", "\\/"))
+    yield from (spelling.encode() for spelling in spellings)
+    for offset in range(3):
+        padded = b"\0" * offset + value.encode()
+        yield base64.b64encode(padded[: len(padded) // 3 * 3])[4 * bool(offset) :]
+
+
+def _in_url(value: str) -> str:
+    return quote(value, safe="")
+
+
+def _in_json(value: str) -> str:
+    return json.dumps(value)[1:-1]
+
+
+def _sending(request: h11.Request, site: str, host: str, body: bytes, secrets: list[str]) -> Sending:
+    headers = dict(request.headers)
+    overrides = [b"%s: %s" % pair for pair in headers.items() if b"method" in pair[0]]
+    # A git fetch is a POST that only reads.
+    is_fetch = request.target.endswith(b"/git-upload-pack") and b"?" not in request.target and _FETCH.match(body)
+    only_reads = (request.method in (b"GET", b"HEAD") or (request.method == b"POST" and is_fetch)) and not overrides
+    line = b" ".join([request.method, site.encode() + request.target, *overrides]).decode(errors="replace")
+    digest = hashlib.sha256(repr((line, secrets)).encode() + body).hexdigest()
+    return Sending(secrets, host, line, body, not only_reads or b"_method=" in request.target, digest)
+
+
+async def _respond(
+    client: h11.Connection,
+    near: Stream,
+    server: h11.Connection,
+    read: Callable[[], Awaitable[bytes]],
+    filling: _Filling,
+) -> None:
+    while isinstance(response := await _next(server, read), h11.InformationalResponse):
+        pass
+    if not isinstance(response, h11.Response):
+        return
+    encoding = dict(response.headers).get(b"content-encoding", b"identity").lower()
+    if encoding not in (b"identity", b"gzip", b"deflate"):
+        return
+    unpacking = zlib.decompressobj(zlib.MAX_WBITS | 32) if encoding != b"identity" else None
+    gone = (*_FRAMING, b"connection", b"content-encoding")
+    headers = [
+        (filling.masked(name), filling.masked(value))
+        for name, value in response.headers.raw_items()
+        if name.lower() not in gone
+    ]
+    headers.append((b"Connection", b"close"))
+    await near.write(
+        client.send(
+            h11.Response(status_code=response.status_code, headers=headers, reason=filling.masked(response.reason))
+        )
+    )
+    held = b""  # an end that may be the start of the value
+    while isinstance(event := await _next(server, read), h11.Data):
+        for data in _unpacked(unpacking, bytes(event.data)):
+            whole = filling.masked(held + data)
+            passed, held = whole[: -filling.longest], whole[-filling.longest :]
+            await near.write(client.send(h11.Data(passed)) if passed else b"")
+    if isinstance(event, h11.EndOfMessage):
+        await near.write((client.send(h11.Data(held)) if held else b"") + client.send(h11.EndOfMessage()))
+
+
+def _unpacked(unpacking: "zlib._Decompress | None", data: bytes) -> Iterator[bytes]:
+    """In small parts, however well it was packed."""
+    while data:
+        yield unpacking.decompress(data, CHUNK) if unpacking else data
+        data = unpacking.unconsumed_tail if unpacking else b""
+
+
+async def _body(client: h11.Connection, near: Stream) -> bytes:
+    body = bytearray()
+    while isinstance(event := await _next(client, near.read), h11.Data):
+        body += event.data
+        if len(body) > _LARGEST_BODY:
+            raise Refused(f"A request to a secret's host may be {_LARGEST_BODY >> 20} MB at most.")
+    return bytes(body)
+
+
+async def _next(connection: h11.Connection, read: Callable[[], Awaitable[bytes]]) -> object:
+    while (event := connection.next_event()) is h11.NEED_DATA:
+        connection.receive_data(await read())
+    return event
