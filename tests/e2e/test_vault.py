@@ -77,14 +77,13 @@ def servers(world):
 
 def test_only_the_secrets_host_gets_its_value_and_nothing_else_ever_holds_it(world, servers):
     own, other = servers
-    bearer, python = (
-        '-H "Authorization: Bearer $TOKEN"',
-        "import os, urllib.request as u; print(u.urlopen(u.Request('https://%s/py', headers={'Authorization': os.environ['TOKEN']})).read())",
-    )
+    bearer = '-H "Authorization: Bearer $TOKEN"'
+    request = "u.Request('https://%s/py', headers={'Authorization': os.environ['TOKEN']})"
+    python = f"import os, urllib.request as u; print(u.urlopen({request}).read())"
 
     output = world.shell(
-        f"exec > >(tee seen.txt) 2>&1; echo $TOKEN; curl -sSi {bearer} https://{own.host}/forwarded; "
-        f'curl -sS --noproxy "" -u "me:$TOKEN" "https://127.0.0.1:{own.server_port}/gzip?key=$TOKEN"; '
+        f"exec > >(tee seen.txt) 2>&1; echo $TOKEN; curl -sSi {bearer} https://127.0.0.1:{own.server_port}/forwarded; "
+        f'curl -sS --noproxy "" -u "me:$TOKEN" "https://{own.host}/gzip?key=$TOKEN"; '
         f'python3 -c "{python % own.host}"; git ls-remote https://me:$TOKEN@{own.host}/repo; '
         f"curl -sS {bearer} https://{other.host}/other"
     )

@@ -24,7 +24,7 @@ def asked(world, tool):
 
 def test_a_loop_is_nudged_once_parked_and_retried_afresh_from_its_last_good_checkpoint(world):
     world.assessments = says("looping")
-    turns = [write("junk", "a"), bash("rm junk; touch litter")]
+    turns = [write("junk", "a"), bash("rm -f junk; touch litter")]
     world.worker_steps["Loop"] = lambda r: done() if "earlier try" in r.text else turns[r.step % 2] if r.step else FIX
 
     task = world.wait(world.ask("tasks.start", text="Loop")["id"])

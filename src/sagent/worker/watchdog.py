@@ -62,10 +62,10 @@ class Watchdog:
             self._patience *= 1 if presumed == "progressing" else 2
             run.update(last_good=position, is_nudged=False)
             return None
-        if not run.task.is_nudged:
-            run.update(is_nudged=True, last_good=run.task.last_good if since is None else since)
-            return f"[Watchdog] You seem to be {verdict}: {why} Change course or report blocked, or you are stopped."
-        self._park(verdict, why)
+        if run.task.is_nudged:
+            self._park(verdict, why)
+        run.update(is_nudged=True, last_good=run.task.last_good if since is None else since)
+        return f"[Watchdog] You seem to be {verdict}: {why} Change course or report blocked, or you are stopped."
 
     def _sign(self) -> tuple[str, Verdict, int | None] | None:
         """What code sees, what it presumes if the model cannot be asked, and the position at which it began."""
