@@ -3,13 +3,16 @@
 A scripted model measures the system, not any model's judgement.
 """
 
+import itertools
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psutil
@@ -17,7 +20,7 @@ import psutil
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from harness import FIX, World, bash, done, poll  # noqa: E402
+from harness import FIX, World, bash, certificate, done, poll, write  # noqa: E402
 
 from sagent.scripted.endpoint import ScriptedEndpoint  # noqa: E402
 from sagent.scripted.script import Answer, call  # noqa: E402
@@ -61,6 +64,19 @@ def p95(values):
     return statistics.quantiles(values, n=20, method="inclusive")[-1]
 
 
+def idle_cpu(world):
+    """From the scheduler's own count: the usual one goes in steps of 0.01 s."""
+
+    def used():
+        return sum(int(file.read_text().split()[0]) for file in threads.glob("*/schedstat")) / 1e9
+
+    threads = Path(f"/proc/{world.pid}/task")
+    time.sleep(3)
+    before = used()
+    time.sleep(30)
+    return used() - before
+
+
 def start_many(world, count, *steps):
     """One message, which the Router turns into so many tasks."""
     for number in range(count):
@@ -88,9 +104,7 @@ def talking():
         row("Router's prompt and tools", world.router_requests[0].tokens, "tokens", 2000)
         row("Worker's prompt and tools", world.requests_of("Look")[0].tokens, "tokens", 2500)
         daemon = psutil.Process(world.pid)
-        before = sum(daemon.cpu_times()[:2])
-        time.sleep(30)
-        row("Idle CPU in 30 s", sum(daemon.cpu_times()[:2]) - before, "s", 0.01)
+        row("Idle CPU in 30 s", idle_cpu(world), "s", 0.01)
         row("Idle RSS after 46 turns and a task", daemon.memory_info().rss / 2**20, "MB", 70)
         world.run("daemon", "stop")
         row("Status command that starts the daemon", timed(lambda: world.run("status")), "s")
@@ -145,12 +159,16 @@ def finishing():
         row("Merge command", timed(lambda: world.run("tasks", "merge", "t1")), "s")
 
 
+def add_many_files(world):
+    world.repo.write({f"src/{n // 100}/{n}.py": f"value = {n}\n" * 40 for n in range(20_000)})
+    world.repo.git("add", ".")
+    world.repo.git("commit", "-qm", "Many files")
+    world.repo.git("repack", "-adq")
+
+
 def large_repository():
     with fresh_world() as world:
-        world.repo.write({f"src/{n // 100}/{n}.py": f"value = {n}\n" * 40 for n in range(20_000)})
-        world.repo.git("add", ".")
-        world.repo.git("commit", "-qm", "Many files")
-        world.repo.git("repack", "-adq")
+        add_many_files(world)
         row(
             "20,000 files: a task, to its checked result",
             timed(lambda: world.task("Fix", FIX, done(), check="true")),
@@ -161,6 +179,54 @@ def large_repository():
         row("20,000 files: a quick question", timed(lambda: world.task("Ask", flags=["--read-only"])), "s")
 
 
+def checkpoints():
+    def step(title, change):
+        world.task(title, *(change(number) for number in range(21)), done(check="true"))
+        times = [request.at for request in world.requests_of(title)][1:]
+        return statistics.median(later - earlier for earlier, later in itertools.pairwise(times)) * 1000
+
+    with fresh_world() as world:
+        add_many_files(world)
+        time.sleep(1)
+        reading = step("Read", lambda number: call("read", path=f"src/0/{number}.py"))
+        writing = step("Write", lambda number: write(f"src/0/{number}.py", "changed"))
+        row("20,000 files: what a checkpoint adds to a step, median", writing - reading, "ms", 100)
+
+
+def download():
+    """Through a tunnel as it is, and with TLS ended for a secret's host."""
+
+    class Gigabyte(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % 2**30)
+            for _ in range(1024):
+                self.wfile.write(bytes(2**20))
+
+    def chat():
+        time.sleep(0.05)
+        return timed(lambda: world.direct.call("chat.send", text="hello")) * 1000
+
+    with fresh_world() as world, ThreadingHTTPServer(("127.0.0.1", 0), Gigabyte) as server:
+        cert, context = certificate(world)
+        server.socket, host = context.wrap_socket(server.socket, server_side=True), f"localhost:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        world.env["SSL_CERT_FILE"] = str(cert)
+        row("Chat reply with no download, p95", p95([chat() for _ in range(40)]), "ms")
+        for name, command in (
+            ("tunnelled", ("allow", host)),
+            ("from a secret's host", ("secret", "set", "T", "--host", host)),
+        ):
+            world.run(*command, stdin=b"a-secret-value")
+            fetch = f'curl -sS --noproxy "" -H "X: $T" -o /dev/null -w %{{size_download}} https://{host}/'
+            start, id, during = time.monotonic(), world.start(name, call("bash", command=fetch, wait=300), done()), []
+            while world.show(id)["state"] != "done":
+                during.append(chat())
+            assert world.results_of(id)[0].startswith(str(2**30)), world.results_of(id)
+            row(f"1 GB through the proxy, {name}", time.monotonic() - start, "s")
+            row("Chat reply meanwhile, p95", p95(during), "ms", 40)
+        server.shutdown()
+
+
 def install_size():
     with tempfile.TemporaryDirectory() as folder:
         places = {"XDG_DATA_HOME": folder, "XDG_BIN_HOME": f"{folder}/bin"}
@@ -169,6 +235,6 @@ def install_size():
 
 
 if __name__ == "__main__":
-    for measure in (talking, eight_tasks, busy_chat, finishing, large_repository, install_size):
+    for measure in (talking, eight_tasks, busy_chat, finishing, large_repository, checkpoints, download, install_size):
         if measure.__name__ in sys.argv or len(sys.argv) == 1:
             measure()

@@ -9,7 +9,7 @@ import time
 from contextlib import aclosing
 
 import psutil
-from overheads import ROOT, fresh_world, row, timed
+from overheads import ROOT, fresh_world, idle_cpu, row, timed
 
 sys.path.insert(0, str(ROOT / "tests/e2e"))
 
@@ -51,10 +51,7 @@ def live(world, token):
         "s",
     )
     daemon = psutil.Process(world.pid)
-    time.sleep(2)
-    before = sum(daemon.cpu_times()[:2])
-    time.sleep(30)
-    row("Idle CPU in 30 s, linked to a relay", sum(daemon.cpu_times()[:2]) - before, "s", 0.01)
+    row("Idle CPU in 30 s, linked to a relay", idle_cpu(world), "s", 0.01)
     row("Idle RSS then", daemon.memory_info().rss / 2**20, "MB", 85)
 
 

@@ -4,15 +4,7 @@ import random
 import time
 
 import psutil
-from overheads import fresh_world, p95, row, timed
-
-
-def idle_cpu(world):
-    time.sleep(3)
-    daemon = psutil.Process(world.pid)
-    before = sum(daemon.cpu_times()[:2])
-    time.sleep(30)
-    return sum(daemon.cpu_times()[:2]) - before
+from overheads import fresh_world, idle_cpu, p95, row, timed
 
 
 def schedules():

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -307,3 +308,12 @@ def is_running(pid):
 def processes_with(word):
     """The processes whose command line holds a word that only one test uses."""
     return [p for p in psutil.process_iter(["cmdline"]) if word in (p.info["cmdline"] or [])]
+
+
+def certificate(world):
+    """One for this machine's loopback, with its key.pem beside it, and a server's context that shows it."""
+    file, context = world.root / "cert.pem", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=s -addext subjectAltName=DNS:localhost,IP:127.0.0.1"
+    subprocess.run([*make.split(), "-out", file, "-keyout", file.with_name("key.pem")], check=True, capture_output=True)
+    context.load_cert_chain(file, file.with_name("key.pem"))
+    return file, context

@@ -20,7 +20,7 @@ from contextlib import aclosing, closing, suppress
 from urllib.parse import urlencode
 
 import pytest
-from harness import FIX, FIXED, bash, done, poll, processes_with
+from harness import FIX, FIXED, bash, certificate, done, poll, processes_with
 
 from sagent.errors import SagentError
 from sagent.relay import codes, sealing
@@ -357,10 +357,8 @@ def test_limits_are_refused_clearly_and_nothing_is_dropped_in_silence(world):
 
 @pytest.mark.needs("openssl")
 def test_tls_is_verified(world):
-    cert, key = world.root / "cert.pem", world.root / "key.pem"
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=relay -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*make.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
-    relay = Relay(world, "--cert", cert, "--cert-key", key)
+    cert, _ = certificate(world)
+    relay = Relay(world, "--cert", cert, "--cert-key", cert.with_name("key.pem"))
     code = relay.invite(url := f"https://127.0.0.1:{relay.port}")
 
     assert "CERTIFICATE_VERIFY_FAILED" in world.refusal("relay", "connect", code)

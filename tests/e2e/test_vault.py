@@ -2,14 +2,12 @@
 
 import base64
 import gzip
-import ssl
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from harness import FIX, Hold, bash, done, poll, processes_with, write
+from harness import FIX, Hold, bash, certificate, done, poll, processes_with, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -57,11 +55,7 @@ class Echo(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def servers(world):
-    cert, key = world.root / "cert.pem", world.root / "key.pem"
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=s -addext subjectAltName=DNS:localhost,IP:127.0.0.1"
-    subprocess.run([*make.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(cert, key)
+    cert, context = certificate(world)
     world.env["SSL_CERT_FILE"] = str(cert)
     with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as own, ThreadingHTTPServer(("127.0.0.1", 0), Echo) as other:
         for server in (own, other):
