@@ -255,7 +255,8 @@ class Task:
     verdicts: tuple[str, ...] = ()  # the Watchdog's latest
     is_nudged: bool = False
     last_good: int = 0  # the position in its transcript up to which it was getting somewhere
-    starts_afresh: bool = False  # its Worker is to get a new window
+    starts_afresh: bool = False  # its Worker is to get a new window, and the files of `last_good`
+    was_rewound: bool = False  # so its checkpoints hold work that is nowhere else
     approved: str = ""  # a command that may be run outside the sandbox, once
     taken_at: str | None = None  # the person has its worktree, which held this tree
 
@@ -407,6 +408,7 @@ class Secret:
     repo: str | None
     hosts: tuple[str, ...]  # each with a port, or for any
     placeholder: str
+    in_body: bool = False  # a body is what a host stores and shows, so the value goes there only by the owner's wish
 
     @property
     def vault_name(self) -> str:

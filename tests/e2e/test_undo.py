@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness import BUGGY, FIX, FIXED, Hold, bash, done, poll, processes_with, write
+from harness import ADDS, BUGGY, FIX, FIXED, Hold, bash, done, poll, processes_with, write
 
 from sagent.scripted.script import call
 
@@ -44,23 +44,66 @@ def test_files_and_transcript_are_rewound_together_and_that_can_be_undone(world)
     assert world.repo.git("for-each-ref", "refs/sagent/checkpoints") == ""
 
 
+def test_a_rewind_leaves_alone_what_no_checkpoint_holds(world):
+    steps = write("one", "1"), write(".gitignore", "data\n"), bash("echo 1 > data; truncate -s 3G huge")
+    assert world.task("Build", *steps, done())["state"] == "failed"
+
+    task = world.json("tasks", "undo", "t1", "--to", "1")
+
+    assert (files_of(world), task["changes"]["files"]) == (["calc.py", "data", "huge", "one"], 1)
+
+
+def test_a_retry_goes_back_no_further_than_the_person_last_saw_and_loses_nothing(world):
+    world.assessments = lambda _: call("assess", verdict="drifting", why="So it seems.")
+    world.task("Fix add", FIX, done(), check=ADDS)
+    world.configure("[workers]\nmilestone_steps = 2\n")
+    world.worker("Fix add", lambda r: done() if "earlier try" in r.text else write(f"junk{r.step}", ""))
+    world.run("tasks", "tell", "t1", "and the docs")
+    Path(world.wait("t1")["worktree"], "by-hand").write_text("mine")
+    (item,) = world.feed()
+    assert "files as after step 2?" in item["text"]
+
+    world.run("feed", "approve", item["id"])
+
+    assert (world.wait("t1")["state"], files_of(world)) == ("ready", ["calc.py"])
+    assert "by-hand" in world.repo.git("log", "--format=%T", "-c", "--name-only", "refs/sagent/checkpoints/t1")
+
+
+def test_nothing_runs_in_a_worktree_or_removes_it_while_the_person_has_it(world):
+    worktree = Path(world.task("Fix add", FIX, done(), check=ADDS)["worktree"])
+    world.ask("steps.take", id="t1")
+    (worktree / "mine").write_text("by hand")
+    for act in (["merge"], ["drop"], ["undo", "--to", "0"]):
+        assert "You have taken over t1" in world.refusal("tasks", *act, "t1")
+
+    world.run("tasks", "tell", "t1", "and the docs")
+
+    assert (world.ask("tasks.wait", id="t1", timeout=0.3)["state"], len(world.requests_of("Fix add"))) == ("queued", 2)
+    world.run("feed", "approve", world.feed()[0]["id"])
+    assert world.wait("t1")["changes"]["files"] == 2
+    assert all(part in world.requests_of("Fix add")[-1].news for part in ("+by hand", "and the docs"))
+
+
 def test_landed_work_is_reverted_says_what_stays_and_holds_what_was_built_on_it(world):
     world.task("Fix add", call("run_outside", command="echo deployed", reason="To see."), FIX, done())
     world.run("feed", "approve", "f1")
     world.wait("t1")
     world.run("tasks", "merge", "t1")
     world.task("On top", write("more", ""), done())
+    world.task("Blocked", write("half", ""), call("report", outcome="blocked", summary="No."))
     world.repo.commit({"mine": ""})
 
     shown = world.run("tasks", "undo", "t1", code=1).stderr
     assert all(part in shown for part in ("Revert ", "Cannot be taken back", "echo deployed", "Hold t2", "--yes"))
+    assert "t3 (Blocked) was built on it, and stays failed." in shown
     assert world.repo.read("calc.py") == FIXED
 
     world.run("tasks", "undo", "t1", "--yes")
 
     assert (world.repo.read("calc.py"), world.repo.git("log", "-1", "--format=%s")) == (BUGGY, 'Revert "Fix add"')
     assert [world.wait(id)["state"] for id in ("t1", "t2")] == ["dropped", "waiting"]
-    world.run("feed", "approve", world.feed()[0]["id"])
+    assert "t1, which has been undone" in world.show("t3")["text"]
+    world.run("feed", "approve", world.feed("approval")[0]["id"])
     world.wait("t2")
     world.run("tasks", "merge", "t2")
     assert world.repo.read("calc.py") == BUGGY

@@ -106,7 +106,7 @@ def test_a_request_that_changes_something_needs_an_approval_that_is_bound_to_it(
     asking = lambda: poll(lambda: world.feed("approval"))[0]  # noqa: E731
     world.start("Deploy", post("one"), post("one"), post("two"), post("three"), post("four"), done())
 
-    assert f"POST https://{own.host}/deploy\n    one" in asking()["text"]
+    assert f"POST https://{own.host}/deploy\n    authorization: " in asking()["text"] and "    one" in asking()["text"]
     world.kill_daemon()
     world.run("feed", "approve", "f1")
     assert "    two" in asking()["text"] and [said.split()[-1] for said in own.seen] == ["one"]
@@ -123,6 +123,35 @@ def test_a_request_that_changes_something_needs_an_approval_that_is_bound_to_it(
     world.run("grants", "never", "POST */deploy")
     world.task("Again", post("five"), done())
     assert "never done, even with approval" in world.results_of("t2")[0] and len(own.seen) == 3
+
+
+def test_an_approval_is_bound_to_the_headers_and_a_body_gets_the_value_only_by_the_owners_wish(world, servers):
+    own, _ = servers
+    post = lambda h: bash(f'curl -sS -H "Authorization: $TOKEN" -H Do:{h} -d c=$TOKEN https://{own.host}')  # noqa: E731
+    world.start("Send", post("look"), post("delete"), done())
+    poll(world.feed)
+    world.kill_daemon()
+
+    world.run("feed", "approve", "f1")
+
+    assert "do: delete" in poll(world.feed)[0]["text"] and own.seen == []
+    world.run("feed", "approve", "f2", "--always")
+    world.wait("t1")
+    world.run("secret", "set", "TOKEN", "--host", own.host, "--in-body", stdin=VALUE.encode())
+    world.task("Again", post("log-in"), done())
+    assert [said.split()[-1][:9] for said in own.seen] == ["c=sagent-", "c=real%2F"]
+
+
+def test_an_approval_that_has_not_been_used_falls_to_the_persons_next_word(world):
+    world.task("Deploy", call("run_outside", command=f"touch {world.root}/ran", reason="To deploy."), done())
+    world.run("pause")
+    world.run("feed", "approve", "f1")
+
+    world.run("tasks", "tell", "t1", "No, do not run that")
+
+    world.run("resume")
+    assert (world.wait("t1")["state"], (world.root / "ran").exists()) == ("done", False)
+    assert [deed["outcome"] for deed in world.json("audit", "--task", "t1")] == ["withdrawn"]
 
 
 def test_an_outside_command_runs_once_as_the_person_and_only_when_approved(world):
@@ -166,6 +195,9 @@ def test_an_outside_command_runs_once_as_the_person_and_only_when_approved(world
         ("git push origin sagent/t1", True),
         ("git push --force-with-lease origin HEAD:sagent/t1 2>&1", True),
         ("gh pr create --fill && docker build -f Dockerfile . --env A=b", True),
+        ("gh repo view me/sagent --json name", True),
+        ("gh api -X DELETE repos/me/app/git/refs/heads/main", False),
+        ("kubectl get secret db -o yaml", False),
         ("git push -f", False),
         ("git -C . push origin +HEAD:main", False),
         ("git push origin :release", False),

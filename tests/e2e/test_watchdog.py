@@ -71,6 +71,8 @@ def test_a_stall_is_caught_and_a_slow_healthy_run_costs_nothing(world):
     assert [world.wait(id)["state"] for id in (stalled, printing)] == ["waiting", "done"]
     assert [("prints nothing" in r.text, "Task: Stall" in r.text) for r in asked(world, "assess")] == [(True, True)] * 2
     assert world.task("Computes", bash("timeout 2 sh -c 'while :; do :; done'; true"), finish)["state"] == "done"
+    looks = lambda request: call("job", id="j1", action="output") if "still running" in request.news else done()  # noqa: E731
+    world.task("Polls", call("bash", command="timeout 2 sh -c 'while :; do :; done'", wait=0), looks)
     assert len(asked(world, "assess")) == 2
 
 

@@ -37,7 +37,7 @@ def test_stopping_ends_every_process_and_keeps_the_work(world):
     assert (task["state"], task["changes"]["files"], processes_with("7131")) == ("stopped", 1, [])
     world.run("tasks", "resume", id)
     assert world.wait(id)["state"] == "ready"
-    assert "Interrupted" in world.endpoint.requests[-1].news
+    assert "Interrupted" in world.requests_of("Long")[-1].news
 
 
 def test_a_slow_command_becomes_a_job_whose_end_is_a_message(world):

@@ -166,9 +166,9 @@ async def test_why_undo_the_audit_and_the_pause_are_on_the_dashboard(world, scre
         await view.press("u")
         await view.sees("Rewind t1 to which step?", "files  edit")
         await view.enter("1")
+        await view.until(lambda: world.show("t1")["changes"]["files"] == 1)
         await view.sees("■ stopped")
         await view.press("P")
         await view.sees("PAUSED")
         view.app._acting.command("/audit")
         await view.sees("paused everything")
-    assert world.show("t1")["changes"]["files"] == 1

@@ -79,6 +79,9 @@ class OpenGate:
     def refuse_private(self, host, port):
         return Refused("private")
 
+    async def secrets_for(self, host, port):
+        return []
+
 
 def through_proxy(request, exact=False):
     """Send bytes to a proxy for which every name leads to this test's own server."""
@@ -97,7 +100,7 @@ def through_proxy(request, exact=False):
             return [(0, 0, 0, "", ("127.0.0.1", port))]
 
         asyncio.get_running_loop().getaddrinfo = resolve
-        proxy = Proxy(OpenGate(("mirror.example", port) if exact else None), {})
+        proxy = Proxy(OpenGate(("mirror.example", port) if exact else None), {}, Path("/nowhere"))
         await proxy.serve(listener)
         reader, writer = await asyncio.open_connection(*listener.getsockname())
         writer.write(request.replace(b"PORT", b"%d" % port))

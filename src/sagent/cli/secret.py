@@ -28,13 +28,16 @@ def set_secret(
     may_change: Annotated[
         bool, typer.Option("--may-change", help="Requests that change things need no approval.")
     ] = False,
+    in_body: Annotated[bool, typer.Option("--in-body", help="Put it into request bodies too, as for OAuth.")] = False,
     repo: Repo = None,
     as_json: AsJson = False,
 ) -> None:
     """Store a secret, which is asked for or read from standard input, and allow its hosts."""
     client = connect(repo)
     value = getpass.getpass(f"{name} (hidden): ") if sys.stdin.isatty() else message_from(["-"])
-    kept = client.call("secret.put", name=name, value=value, hosts=host, always=always, may_change=may_change)
+    kept = client.call(
+        "secret.put", name=name, value=value, hosts=host, always=always, may_change=may_change, in_body=in_body
+    )
     where = f"Tasks in {kept['repo'] or 'every repository'} can use ${name} with {', '.join(kept['hosts'])}."
     show(kept, as_json, lambda _: f"{where} It is in {kept['place']}.")
 

@@ -161,12 +161,14 @@ def undo(
     as_json: AsJson = False,
 ) -> None:
     """Take back landed work; or with --to, rewind a task."""
-    client = connect()
+    client, seen = connect(), None
     if to is None and not yes:
-        typer.echo(printable("\n".join(client.call("steps.effects", id=id))), err=True)
+        typer.echo(printable("\n".join(seen := client.call("steps.effects", id=id))), err=True)
         if not (at_terminal() and typer.confirm("Undo it?", err=True)):
             raise SagentError("Nothing was undone.", "Add --yes to go ahead.")
-    undone = client.call("steps.revert", id=id) if to is None else client.call("steps.rewind", id=id, step=to)
+    undone = (
+        client.call("steps.revert", id=id, seen=seen) if to is None else client.call("steps.rewind", id=id, step=to)
+    )
     show(undone, as_json, lambda _: "\n".join([*undone.get("effects", []) * yes, undone["said"]]))
 
 

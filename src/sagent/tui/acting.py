@@ -96,11 +96,8 @@ class Acting:
 
     async def _undo(self, task: Json) -> None:
         ask, id, is_landed = self._host.ask, task["id"], task["state"] == "merged"
-        about = (
-            "\n".join(await ask("steps.effects", id=id))
-            if is_landed
-            else trust.step_table((await ask("steps.every", id=id))[-9:])
-        )
+        seen = await ask("steps.effects" if is_landed else "steps.every", id=id)
+        about = "\n".join(seen) if is_landed else trust.step_table(seen[-9:])
         heading = f"Undo {id}? Type yes" if is_landed else f"Rewind {id} to which step?"
         typed, is_sent = await self._app.push_screen_wait(Telling(heading, about, ""))
         if not is_sent:
@@ -108,7 +105,9 @@ class Acting:
         if not (typed.strip().lower() in ("y", "yes") if is_landed else typed.strip().isdecimal()):
             raise SagentError("Nothing was undone.")
         undone = await (
-            ask("steps.revert", id=id) if is_landed else ask("steps.rewind", id=id, step=int(typed.strip()[:9]))
+            ask("steps.revert", id=id, seen=seen)
+            if is_landed
+            else ask("steps.rewind", id=id, step=int(typed.strip()[:9]))
         )
         self._app.notify(printable(undone["said"]), timeout=10, markup=False)
 

@@ -11,7 +11,7 @@ ACTIONS = {
     "outside": ("run it", "refuse"),
     "send": ("send it", "refuse"),
     "retry": ("retry", "stop"),
-    "hand back": ("hand back", "stop"),
+    "hand back": ("hand back", ""),
     "go on": ("go on", "stop"),
 }
 _MOST_TASKS_BILLED = 10  # the dearest

@@ -33,7 +33,7 @@ def _answers(item: Json, task: Json | None) -> list[Move]:
     if action := item["action"]:
         yes, no = ACTIONS[action["kind"]]
         lasting = [Move("A", "always", id, "feed.approve", {"always": True})] * bool(action["rules"])
-        return [Move("y", yes, id, "feed.approve"), *lasting, Move("n", no, id, "feed.deny")]
+        return [Move("y", yes, id, "feed.approve"), *lasting, *[Move("n", no, id, "feed.deny")] * bool(no)]
     if item["proposal"]:
         return [Move("y", "run it", id, "feed.approve"), Move("n", "refuse", id, "feed.deny")]
     if item["cap"]:
@@ -67,6 +67,6 @@ def _on_task(task: Json, item: Json | None) -> list[Move]:
         (task["summary"], Move("c", "copy", id)),
         (True, Move("p", "replay", id)),
         (state == "merged" or (task["branch"] and state != "dropped"), Move("u", "undo", id)),
-        (task["worktree"] and state not in ("merged", "dropped", "done"), Move("T", "take over", id)),
+        (task["worktree"] and state not in ("merged", "dropped", "done"), Move("T", "take", id)),
     ]
     return [move for applies, move in possible if applies]

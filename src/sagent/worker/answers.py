@@ -4,13 +4,14 @@ from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.records import FeedItem, Grant, Rule, Spent
 from sagent.store import Store
-from sagent.worker import checkpoints, tiers
+from sagent.worker import tiers
 from sagent.worker.waiting import wake
 
+GOING_ON = "{} Your change will be merged without that one, so do not rely on it, even if your worktree holds it."
 _APPROVED = {
     "send": "The person has approved `{}`. If it was refused for want of that, send exactly the same again.",
     "retry": "An earlier try at this task was {} Any files are back as they were before that. Take another way.",
-    "go on": "{} Your worktree still holds that change, but your own will be merged without it, so do not rely on it.",
+    "go on": GOING_ON,
 }
 _REFUSED = dict.fromkeys(("send", "outside"), "The person has refused `{}`. Do without it, or report blocked.")
 
@@ -50,8 +51,7 @@ def decide_action(store: Store, item: FeedItem, is_approved: bool, by: str, alwa
         if is_approved and action.kind == "outside":
             store.tasks.update(task.id, approved=action.subject)
         if is_approved and action.kind == "retry":
-            files = checkpoints.files_at(store, task, task.last_good)
-            store.tasks.update(task.id, starts_afresh=True, is_nudged=False, spent=Spent(), **files)
+            store.tasks.update(task.id, starts_afresh=True, is_nudged=False, spent=Spent())
         wake(store, waiting)
 
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 
 from sagent.entries import Reply, Said
 from sagent.errors import SagentError
-from sagent.records import Checkpoint, Task
+from sagent.records import Checkpoint, State, Task
 from sagent.store import Store
 from sagent.text import one_line
+from sagent.worker.preparing import put_back
 from sagent.worker.run import Run
+from sagent.workspace import private_git
 
 log = logging.getLogger(__name__)
 
@@ -68,10 +70,33 @@ async def record(run: Run, tree: str) -> None:
         await _keep(run, Checkpoint(run.store.transcript(run.id).length(), run.base, tree, commit))
 
 
+async def save_before_rewind(run: Run) -> None:
+    """What no checkpoint can hold, because it is ignored or too large, is left where it is from now on."""
+    await put_back(run)
+    layout, keeper = run.workspace.layout, run.workspace.worktree.keeper
+    private_git.exclude(layout, await keeper.oversized())
+    await record(run, (await run.workspace.snapshot(run.base)).whole_tree)
+    private_git.exclude(layout, await keeper.leftovers())
+
+
+async def back_to_last_good(run: Run) -> None:
+    if run.task.branch:
+        await save_before_rewind(run)
+        with run.store.transaction():
+            run.update(**files_at(run.store, run.task, run.task.last_good))
+        await put_back(run)
+
+
 async def discard(run: Run) -> None:
-    if run.store.checkpoints.latest(run.id):
+    """Unless they are all that is left of work that nobody chose to lose."""
+    task = run.task
+    if not run.store.checkpoints.latest(run.id):
+        return
+    if task.was_rewound and task.state is State.DONE:
+        run.note(f"What it did before it was rewound is kept: see `git log -p {ref_of(task)}`.")
+    else:
         run.store.checkpoints.remove(run.id)
-        await run.repo.git("update-ref", "-d", ref_of(run.task))
+        await run.repo.git("update-ref", "-d", ref_of(task))
 
 
 def steps_of(store: Store, task: Task) -> list[Step]:
@@ -102,7 +127,7 @@ def files_at(store: Store, task: Task, position: int) -> dict[str, object]:
     store.checkpoints.add(
         task.id, replace(point, position=store.transcript(task.id).length(), commit=points[-1].commit)
     )
-    return {"restore": point.tree, "base_commit": point.base, "conflicts": ()}
+    return {"restore": point.tree, "base_commit": point.base, "conflicts": (), "was_rewound": True}
 
 
 async def _keep(run: Run, point: Checkpoint) -> None:

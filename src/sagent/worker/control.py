@@ -10,7 +10,7 @@ from sagent.worker import dispatch, tiers
 from sagent.worker.order import awaits
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
-from sagent.worker.waiting import stop_waiting, wait_on, withdraw_result
+from sagent.worker.waiting import stop_waiting, wait_on, wake, withdraw_result
 
 Shell = dict[str, str]
 Act = Callable[[str], Task]  # applied with a key that makes a repeat harmless
@@ -26,9 +26,8 @@ _AFRESH = {
     "obstacles": (),
     "silent": False,
     "is_nudged": False,
-    "approved": "",
 }
-_AFRESH |= dict.fromkeys(("report", "summary", "base_check", "reproduced", "review", "taken_at"))
+_AFRESH |= dict.fromkeys(("report", "summary", "base_check", "reproduced", "review"))
 
 
 class Control:
@@ -107,6 +106,7 @@ class Control:
         task = self._store.tasks.get(id)
         if task.state is State.STOPPED:
             return task
+        _require_handed_back(task)
         if not task.state.under_way or task.phase is Phase.LAND:
             now = "landing" if task.phase is Phase.LAND else task.state
             raise SagentError(
@@ -123,6 +123,7 @@ class Control:
         task = self._store.tasks.get(id)
         if task.state is State.MERGED or task.phase is Phase.LAND:
             raise SagentError(f"{task.id} has been merged.", f"`sagent tasks undo {task.id}` takes it back.")
+        _require_handed_back(task)
         with self._store.transaction():
             withdraw_result(self._store, task.id, "dropped")
             refusal = (f"{task.id} was dropped.", "Nothing was changed.")
@@ -133,6 +134,7 @@ class Control:
         task = self._store.tasks.get(id)
         if task.state is State.MERGED or task.phase in _MERGING:
             return task
+        _require_handed_back(task)
         if task.state.under_way or task.phase:
             raise SagentError(
                 f"{task.id} is not finished: it is {task.state}.", f"`sagent tasks wait {task.id}` waits for it."
@@ -177,6 +179,7 @@ class Control:
         with self._store.transaction():
             if (task := self._store.tasks.get(id)).merging_from:
                 raise SagentError(f"{id} is being merged.", "Try again once that has ended.")
+            _require_handed_back(task)
             if not task.state.under_way:
                 self._store.tasks.update(id, state=State.QUEUED)
             self.stop(id)
@@ -209,9 +212,11 @@ class Control:
             if task.phase is not Phase.WORK:
                 return self._reopen(task, shell)
             stop_waiting(self._store, id, "answered")
-            woken = {"state": State.QUEUED} if task.state is State.WAITING else {}
+            tiers.withdraw_approvals(self._store, task)
+            wake(self._store, [id])
+            last_good = self._store.transcript(id).length()  # they may have seen it so, and never asked to lose it
             return self._store.tasks.update(
-                id, spent=Spent(), obstacles=(), silent=False, is_nudged=False, taken_at=None, **woken
+                id, spent=Spent(), obstacles=(), silent=False, is_nudged=False, last_good=last_good
             )
 
     def _reopen(self, task: Task, shell: Shell) -> Task:
@@ -223,15 +228,17 @@ class Control:
             )
             self._store.letters.post(task.id, "news", letter)
         base_commit = None if task.state is State.DONE and not task.worktree else task.base_commit  # None: look again
-        origin = _joined(task.origin, shell)
-        return self._take_over(
-            task, state=State.QUEUED, phase=Phase.WORK, base_commit=base_commit, origin=origin, **_AFRESH
-        )
+        afresh = _AFRESH | {
+            "origin": _joined(task.origin, shell),
+            "last_good": self._store.transcript(task.id).length(),
+        }
+        return self._take_over(task, state=State.QUEUED, phase=Phase.WORK, base_commit=base_commit, **afresh)
 
     def _take_over(self, task: Task, **changes: object) -> Task:
         with self._store.transaction():
             self._store.after_commit(lambda: self._pool.interrupt(task.id))
             stop_waiting(self._store, task.id)
+            tiers.withdraw_approvals(self._store, task)
             if task.merging_from:
                 self._store.audit.settle(task.id, "merge", "stopped")
             return self._store.tasks.update(task.id, **changes)
@@ -242,6 +249,13 @@ class Control:
         wish = replace(wish, base=earlier.base, uncommitted=earlier.uncommitted, model=earlier.model, member=member)
         brief = f"This follows {earlier.id}, which has been merged."
         return await dispatch.plan(self._services, wish, text, brief)
+
+
+def _require_handed_back(task: Task) -> None:
+    if task.taken_at is not None:
+        raise SagentError(
+            f"You have taken over {task.id}.", "Leave that shell first, or hand it back in `sagent feed`."
+        )
 
 
 def _joined(origin: Origin, shell: Shell) -> Origin:

@@ -25,6 +25,7 @@ class TaskGate:
         self._services, self._store, self._task, self._scope = services, services.store, task, repo_scope(task.repo)
         self._deadlines: dict[str, float] = {}
         self._hints: list[str] = []
+        self._given: dict[str, str] = {}
 
     @property
     def times_asked(self) -> int:
@@ -58,11 +59,14 @@ class TaskGate:
         return [] if self._task.monitor else self._store.secrets.applying_to(self._scope)
 
     def placeholders(self) -> dict[str, str]:
-        return {secret.name: secret.placeholder for secret in self.secrets()}
+        """For a sandbox that is starting. One that is older than a secret does not trust the proxy's authority."""
+        self._given = {secret.name: secret.placeholder for secret in self.secrets()}
+        return self._given
 
     async def secrets_for(self, host: str, port: int) -> list[Known]:
         known = []
-        for secret in (secret for secret in self.secrets() if {host, f"{host}:{port}"}.intersection(secret.hosts)):
+        given = (secret for secret in self.secrets() if secret.name in self._given)
+        for secret in (secret for secret in given if {host, f"{host}:{port}"}.intersection(secret.hosts)):
             if value := await self._services.secret_value(secret.vault_name):
                 known.append(Known(secret, value))
             else:
@@ -97,7 +101,7 @@ class TaskGate:
 
     def _request_for(self, sending: Sending, line: str) -> FeedItem:
         task, names = self._task, ", ".join(f"${name}" for name in sending.secrets)
-        body = self._services.access.mask(storable(sending.body.decode(errors="replace")))
+        body = self._services.access.mask(storable(sending.content.decode(errors="replace")))
         whole = (
             f"recall {self._store.spills.add('output', task.id, line, body, f'{task.id}:{sending.digest}').id}"
             if len(body) > _SHOWN_BODY

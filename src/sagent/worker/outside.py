@@ -3,6 +3,7 @@
 import os
 import re
 
+from sagent.errors import SagentError
 from sagent.records import Action, FeedItem
 from sagent.text import clip, listed, one_line
 from sagent.worker import tiers
@@ -48,7 +49,12 @@ async def run_approved(run: Run) -> None:
     """It is struck off before it starts, so that a crash can never run it twice."""
     services, store, command = run.services, run.store, run.task.approved
     if not command:
-        return
+        return None
+    try:
+        tiers.require_possible(store, run.task, command)
+    except SagentError:  # a rule has been added since
+        with store.transaction():
+            return tiers.withdraw_approvals(store, run.task)
     with store.transaction():
         run.update(approved="")
         store.audit.settle(run.id, "outside", "begun")
@@ -81,3 +87,4 @@ async def run_approved(run: Run) -> None:
             else ""
         )
         store.letters.post(run.id, "news", f"{shown}\n[{status}]".lstrip())
+    return None

@@ -74,8 +74,11 @@ class Pool:
         self.fill()
 
     def _is_paused(self, id: str) -> bool:
-        """Saving, tidying up and a landing that has begun are let through."""
-        return self._services.is_paused and self._store.tasks.get(id).phase in (Phase.WORK, Phase.PROVE, Phase.MERGE)
+        """Nothing runs in a worktree that the person has. A pause lets saving, tidying up and a landing through."""
+        task = self._store.tasks.get(id)
+        return task.taken_at is not None or (
+            self._services.is_paused and task.phase in (Phase.WORK, Phase.PROVE, Phase.MERGE)
+        )
 
     def fill(self) -> None:
         """Start whatever can start, soon, and once for any number of calls."""

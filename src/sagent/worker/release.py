@@ -94,10 +94,7 @@ async def _shelve(run: Run) -> None:
 
 async def _whole_snapshot(run: Run) -> str:
     await put_back(run)
-    snapshot = await run.workspace.snapshot(run.base)
-    if snapshot.problems:
-        raise SagentError(" ".join(snapshot.problems))
-    return snapshot.tree
+    return (await run.workspace.snapshot(run.base)).whole_tree
 
 
 def _holds_unkept_files(layout: Layout) -> bool:

@@ -1,8 +1,9 @@
 """The person takes a task's worktree over, and hands it back."""
 
 from sagent.errors import SagentError
-from sagent.records import Action, FeedItem, Task
+from sagent.records import Action, FeedItem, Phase, Task
 from sagent.text import clip, listed
+from sagent.worker import checkpoints
 from sagent.worker.control import Control
 from sagent.worker.preparing import prepare
 from sagent.worker.run import SHOWN_OUTPUT, Run
@@ -11,17 +12,22 @@ from sagent.worker.waiting import wake
 
 
 async def take(services: Services, control: Control, task: Task) -> Task:
-    """Its feed item holds it still, and lets it go on if the person's terminal is lost."""
+    """`taken_at` holds it still. Its feed item lets it go on if the person's terminal is lost."""
+    await control.settled(task.id)
+    task = services.store.tasks.get(task.id)
     if not task.state.is_open or task.merging_from or (task.after and not task.has_begun):
         raise SagentError(
             f"{task.id} is {task.state}, and has no worktree to take.", f"See `sagent tasks why {task.id}`."
         )
     text = f"You have taken over {task.id} ({task.title}). Hand it back?"
     item = FeedItem(kind="approval", text=text, task=task.id, repo=task.repo, action=Action("hand back", ""))
-    if task.state.under_way:
-        control.hold(task.id, f"taken:{task.id}", item)
-    await control.at_rest(task.id)
     run = Run(services, task.id)
+    with run.store.transaction():
+        run.update(taken_at=task.taken_at or "")
+        run.store.feed.open(f"taken:{task.id}", item)
+        if task.state.under_way:
+            control.hold(task.id, f"taken:{task.id}", item)
+    await control.at_rest(task.id)
     try:
         await prepare(run)
         return run.update(taken_at=run.task.taken_at or await _files(run))
@@ -34,7 +40,8 @@ async def hand_back(services: Services, control: Control, task: Task) -> list[st
     store, run, before = services.store, Run(services, task.id), task.taken_at
     if before is None or not task.state.is_open:
         return []
-    after = await _files(run)
+    if after := await _files(run):
+        await checkpoints.record(run, after)
     changed = [f"{change.how} {change.path}" for change in await run.repo.changes(before, after)] if before else []
     letter = "The person took over your worktree for a while, and has handed it back. Any background jobs have ended. "
     if changed:
@@ -43,15 +50,16 @@ async def hand_back(services: Services, control: Control, task: Task) -> list[st
     else:
         letter += "They changed no file that git tracks." if before else "Look at what they changed."
     with store.transaction():
-        task = run.update(taken_at=None)
+        task = run.update(taken_at=None, last_good=store.transcript(task.id).length() if changed else task.last_good)
         if task.state.under_way or changed:
             store.letters.post(task.id, "news", services.access.mask_typed(letter))
         if item := store.feed.find(f"taken:{task.id}"):
             wake(store, store.feed.close(item.id, "handed back"))
-        elif changed and not task.state.under_way:
+        if changed and task.phase is not Phase.WORK:
             control.reopen(task)
+    control.look_at_queue()
     return changed
 
 
 async def _files(run: Run) -> str:
-    return (await run.workspace.snapshot(run.base)).tree if run.task.branch else ""
+    return (await run.workspace.snapshot(run.base)).tree if run.task.branch and run.has_worktree else ""

@@ -19,15 +19,19 @@ from sagent.store import Store
 
 _REVEALING = re.compile(
     r"\b(secret-tool|keyring get|security (find|dump)-|gh auth (token|status.*(-t|--show-token))|git credential"
-    r"|keys\.json|printenv)|(^|[;&|(] *)(env|set|export -p) *($|[;&|)>])|/proc/\S*environ"
+    r"|keys\.json|printenv|kubectl .*\bget secrets?\b.*(-o|--output))"
+    r"|(^|[;&|(] *)(env|set|export -p) *($|[;&|)>])|/proc/\S*environ"
 )
-_OWN_COMMAND = re.compile(r"(^|[;&|(`/]|-m)\s*sagent\s")
+_OWN_COMMAND = re.compile(r"(^|[;&|(`]|-m)\s*(\S*/)?sagent\s")
+_DELETING_REF = re.compile(r"\b(DELETE|PATCH)\b.*/git/refs/heads/([^\s\"']+)", re.IGNORECASE)
 _FORCING = re.compile(r"-[a-zA-Z]*[fdDM][a-zA-Z]*|--(force\S*|delete|mirror|prune)|[+:]\S+")
 
 
 def require_possible(store: Store, task: Task, action: str) -> None:
     """`action` is a command, a request such as "POST https://…", or "merge t1 into main"."""
     said = " ".join(re.sub(r"[\"'\\]", "", action).lower().split())
+    if (ref := _DELETING_REF.search(action)) and ref[2] != task.branch:
+        raise _never("it would force or delete a branch that is not the task's")
     for rule in store.grants.rules():
         if (
             rule.kind == "never"
@@ -79,6 +83,15 @@ def record(
             key=key,
         )
     )
+
+
+def withdraw_approvals(store: Store, task: Task) -> None:
+    """Whatever the person does next to a task may be meant to take back what it has not used yet."""
+    for deed in store.audit.latest(task.id):
+        if deed.kind in ("outside", "send") and deed.outcome == "allowed":
+            store.audit.settle(task.id, deed.kind, "withdrawn", deed.key)
+            store.letters.post(task.id, "news", f"The approval of `{deed.what}` was withdrawn before it was used.")
+    store.tasks.update(task.id, approved="")
 
 
 def asker_of(task: Task | None, otherwise: str) -> str:

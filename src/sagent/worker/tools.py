@@ -24,6 +24,7 @@ from sagent.workspace.session import RunnerError
 
 _PAGE_LINES = 2000
 _MOST_TRACKED_PATHS = 500
+_GLANCE_SECONDS = 0.2
 _LONGEST_REPORT, _LONGEST_OUTSIDE = 30_000, 2000
 
 
@@ -54,7 +55,9 @@ class WorkerTools:
         if action == "wait":
             self._run.doing(f"$ {job.command}")
             await self._jobs.wait([job], self._patience())
-        elif action == "stop" and job.session.alive:
+        elif action == "output":  # a moment, in which to see whether it shows any sign of life
+            await self._jobs.wait([job], _GLANCE_SECONDS)
+        elif job.session.alive:
             await job.stop()
         return await self._jobs.describe(job)
 

@@ -5,12 +5,13 @@ from pathlib import Path
 from sagent.agent.history import History
 from sagent.entries import Said
 from sagent.errors import SagentError
+from sagent.llm.failures import Paused
 from sagent.records import Action, FeedItem, Phase, State, Task
 from sagent.text import listed
 from sagent.worker import checkpoints, tiers
+from sagent.worker.answers import GOING_ON
 from sagent.worker.control import Control
 from sagent.worker.merge import merging_in
-from sagent.worker.release import save_files
 from sagent.worker.run import Run
 from sagent.worker.services import Services
 from sagent.workspace import landing
@@ -32,7 +33,8 @@ async def rewind(services: Services, control: Control, task: Task, number: int) 
     if not 0 <= number < len(checkpoints.steps_of(store, task)):
         raise SagentError(f"{task.id} has no step {number}.", f"`sagent tasks steps {task.id}` lists them.")
     await control.halt(task.id)
-    await save_files(Run(services, task.id))  # the stop has tried to; here a failure must end it all
+    if (run := Run(services, task.id)).has_worktree:
+        await checkpoints.save_before_rewind(run)
     task, transcript = store.tasks.get(task.id), store.transcript(task.id)
     if task.state is not State.STOPPED:
         raise SagentError(f"{task.id} was taken up again meanwhile.", "Nothing was rewound.")
@@ -57,7 +59,7 @@ async def rewind(services: Services, control: Control, task: Task, number: int) 
             checks=(),
             base_check=None,
             review=None,
-            last_good=0,
+            last_good=transcript.length(),
             **files,
         )
     await control.settled(task.id)
@@ -71,7 +73,9 @@ async def plan(services: Services, task: Task) -> list[str]:
         raise SagentError(f"{task.id} is {task.state}, not merged.", fix)
     where = "your working tree" if task.uncommitted else f"{task.base}, with a new commit that is not checked"
     lines = [f"Revert {task.commit[:8]} ({task.title}) in {where}."]
-    deeds = [deed for deed in services.store.audit.latest(task.id) if deed.outcome not in ("allowed", "refused")]
+    deeds = [
+        deed for deed in services.store.audit.latest(task.id) if deed.outcome not in ("allowed", "refused", "withdrawn")
+    ]
     lines += [
         f"Cannot be taken back. {_CANNOT[deed.kind]}: {deed.what}" for deed in reversed(deeds) if deed.kind in _CANNOT
     ]
@@ -83,8 +87,8 @@ async def plan(services: Services, task: Task) -> list[str]:
     for other in await _built_on(services, task):
         lines.append(
             f"Hold {other.id} ({other.title}), which was built on it."
-            if other.state.is_open
-            else f"{other.id} ({other.title}) was built on it, and stays merged."
+            if _can_be_held(other)
+            else f"{other.id} ({other.title}) was built on it, and stays {other.merging_from or other.state}."
         )
     return lines
 
@@ -93,6 +97,9 @@ async def revert(services: Services, control: Control, task: Task, by: str) -> N
     """Done again after a crash, it finds nothing left to revert, and finishes the rest."""
     assert task.repo and task.commit
     store, repo = services.store, Repository(Path(task.repo), task.origin.shell)
+    if services.is_paused:
+        raise Paused
+    tiers.require_possible(store, task, f"revert {task.id} in {task.base}")
     async with merging_in(services, task.repo) as lock:
         head = await repo.head()
         if task.uncommitted and head.branch != task.base:
@@ -137,12 +144,22 @@ async def revert(services: Services, control: Control, task: Task, by: str) -> N
         store.tasks.update(task.id, state=State.DROPPED, branch=None)
         for other in held:
             said = f"{other.id} ({other.title}) was built on {task.id}, which has been undone."
+            store.tasks.note(other.id, f"It was built on {task.id}, which has been undone.")
+            if other.after == task.id and not other.has_begun:
+                store.tasks.update(other.id, has_begun=True, base_commit=None)
+            if not _can_be_held(other):
+                store.letters.post(other.id, "news", GOING_ON.format(said))
+                continue
             text = f"{said}\nLet it go on? Its change is then merged without {task.id}'s."
             control.hold(
                 other.id,
                 f"undone:{other.id}",
                 FeedItem(kind="approval", text=text, task=other.id, repo=other.repo, action=Action("go on", said)),
             )
+
+
+def _can_be_held(task: Task) -> bool:
+    return task.state not in (State.MERGED, State.STOPPED, State.FAILED) and not task.merging_from
 
 
 async def _built_on(services: Services, task: Task) -> list[Task]:

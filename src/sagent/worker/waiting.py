@@ -37,11 +37,14 @@ def wake(store: Store, tasks: Iterable[str]) -> None:
 
 
 def stop_waiting(store: Store, task: str, answer: str = "withdrawn") -> None:
-    """What only this task asked for leaves the feed."""
+    """What only this task asked for leaves the feed. Only handing it back ends a take-over."""
     store.touch(task)
     for id in store.feed.stop_waiting(task):
-        if store.feed.get(id).kind != "notice" and not store.feed.waiters(id):
-            store.feed.close(id, answer if store.feed.get(id).kind == "question" else "withdrawn")
+        item = store.feed.get(id)
+        if item.action and item.action.kind == "hand back":
+            store.feed.add_wait(task, id)
+        elif item.kind != "notice" and not store.feed.waiters(id):
+            store.feed.close(id, answer if item.kind == "question" else "withdrawn")
 
 
 def withdraw_result(store: Store, task: str, answer: str = "withdrawn") -> None:

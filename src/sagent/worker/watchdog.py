@@ -13,6 +13,7 @@ from sagent.errors import SagentError
 from sagent.llm.failures import ModelError
 from sagent.records import Action, FeedItem, now
 from sagent.text import fit, fitting, one_line
+from sagent.worker.checkpoints import steps_of
 from sagent.worker.jobs import STILL_RUNNING, Jobs
 from sagent.worker.run import Run
 from sagent.worker.waiting import Parked, wait_on
@@ -32,9 +33,7 @@ Verdict = Literal["progressing", "looping", "drifting", "blocked"]
 class Watchdog:
     def __init__(self, run: Run, jobs: Jobs) -> None:
         self._run, self._jobs = run, jobs
-        self._steps: list[
-            tuple[int, str]
-        ] = []  # since it last judged: where each began, and its calls with their results
+        self._steps: list[tuple[int, str]] = []  # since it last judged: where each began, its calls and their results
         self._patience = 1  # doubled by each false alarm
         self._verdict: tuple[Verdict, str] | None = None
 
@@ -46,9 +45,9 @@ class Watchdog:
         )
         if last is not None and isinstance(reply := entries[last], Reply) and reply.calls:
             began, results = position - len(entries) + last, [entry.text for entry in entries[last + 1 :]]
-            is_waiting = (
-                all(call.name == "job" and "wait" in call.arguments for call in reply.calls)
-                and STILL_RUNNING in results[-1]
+            is_alive = not self._jobs.idle_seconds
+            is_waiting = STILL_RUNNING in results[-1] and all(
+                call.name == "job" and (is_alive or "wait" in call.arguments) for call in reply.calls
             )
             if not is_waiting and began not in dict(self._steps):
                 self._steps.append((began, _IDS.sub("", repr([[(c.name, c.arguments) for c in reply.calls], results]))))
@@ -64,7 +63,7 @@ class Watchdog:
             return None
         if run.task.is_nudged:
             self._park(verdict, why)
-        run.update(is_nudged=True, last_good=run.task.last_good if since is None else since)
+        run.update(is_nudged=True, last_good=max(run.task.last_good, since or 0))
         return f"[Watchdog] You seem to be {verdict}: {why} Change course or report blocked, or you are stopped."
 
     def _sign(self) -> tuple[str, Verdict, int | None] | None:
@@ -124,7 +123,12 @@ class Watchdog:
         run, said = self._run, f"{verdict}, even after a nudge: {why}"
         if run.task.is_on_trial:
             raise SagentError(f"It was {said}")
-        text = f"{run.id} ({run.task.title}) is {said}\nRetry it from its last good checkpoint, with a fresh window?"
+        step = max(
+            each.number for each in steps_of(run.store, run.task) if not each.number or each.end <= run.task.last_good
+        )
+        text = (
+            f"{run.id} ({run.task.title}) is {said}\nRetry it with a fresh window, and its files as after step {step}?"
+        )
         wait_on(
             run.store,
             run.id,

@@ -13,7 +13,7 @@ from sagent.recall import memory
 from sagent.records import Letter, Phase
 from sagent.text import fit, one_line, tokens_in
 from sagent.worker.briefing import describe_workspace
-from sagent.worker.checkpoints import Checkpointing
+from sagent.worker.checkpoints import Checkpointing, back_to_last_good
 from sagent.worker.jobs import Jobs
 from sagent.worker.order import start_from_predecessor
 from sagent.worker.outside import run_approved
@@ -40,6 +40,8 @@ async def work(run: Run) -> None:
     await run.services.access.endpoint("worker", run.task.model)  # park before set-up, if the task cannot run
     await run.services.know_keys()
     await prepare(run)
+    if run.task.starts_afresh:
+        await back_to_last_good(run)
     await set_up(run)
     await run_approved(run)
     history, checkpointing = History(run.store.transcript(run.id)), Checkpointing(run)

@@ -33,6 +33,8 @@ _DROPPED = (
     b"te",
 )
 _FRAMING = (b"content-length", b"transfer-encoding")
+# These differ between two tries at the same request, and decide nothing.
+_PASSING = re.compile(rb"user-agent|accept|traceparent|tracestate|idempotency-key|(.*-)?(date|(request|invocation)-id)")
 _FETCH = re.compile(rb"[0-9a-f]{4}(want |command=(ls-refs|fetch))|\x1f\x8b")
 
 
@@ -53,7 +55,7 @@ class Sending:
     secrets: list[str]
     host: str
     line: str
-    body: bytes
+    content: bytes  # its headers and body
     changes_things: bool
     digest: str
 
@@ -125,18 +127,22 @@ async def exchange(
             await permit(_sending(request, site, host, body, sorted(filling.used)))
         far_reader, far_writer = await dial(dict(request.headers).get(b"host", b""))
     except (Refused, OSError) as error:
-        said = f"sagent: {error if isinstance(error, Refused) else f'The host cannot be reached: {error}'}\n".encode()
-        status = "403 Forbidden" if isinstance(error, Refused) else "502 Bad Gateway"
-        return await near.write(
-            f"HTTP/1.1 {status}\r\nContent-Length: {len(said)}\r\nConnection: close\r\n\r\n".encode() + said
-        )
+        return await near.write(failure(error))
     try:
         server = h11.Connection(h11.CLIENT)
         far_writer.writelines([server.send(onward), server.send(h11.Data(content)), server.send(h11.EndOfMessage())])
-        await _respond(client, near, server, lambda: far_reader.read(CHUNK), filling)
+        await _respond(client, near, server, lambda: far_reader.read(CHUNK), filling, request.method == b"HEAD")
     finally:
         far_writer.close()
     return None
+
+
+def failure(error: Exception) -> bytes:
+    """The proxy's own answer."""
+    is_refusal = isinstance(error, Refused)
+    body = f"sagent: {'' if is_refusal else 'The host cannot be reached: '}{str(error) or 'timed out'}\n".encode()
+    status = "403 Forbidden" if is_refusal else "502 Bad Gateway"
+    return f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
 
 
 class _Filling:
@@ -144,14 +150,15 @@ class _Filling:
         self._known, self.used = known, set[str]()
         self._masks = {form: each.secret.placeholder.encode() for each in known for form in _forms(each.value)}
 
-    @property
-    def longest(self) -> int:
-        return max(map(len, self._masks))
+    def undecided(self, data: bytes) -> int:
+        """Where an end begins that may be the start of a value."""
+        starts = range(max(0, len(data) - max(map(len, self._masks))), len(data))
+        return next((at for at in starts if any(form.startswith(data[at:]) for form in self._masks)), len(data))
 
     def request(self, request: h11.Request, site: str, body: bytes) -> tuple[h11.Request, bytes]:
         kind = dict(request.headers).get(b"content-type", b"")
         spell = _in_json if b"json" in kind or body[:1] == b"{" else _in_url if b"urlencoded" in kind else str
-        content = self._filled(body, spell) if len(body) <= _LARGEST_REWRITTEN else body
+        content = self._filled(body, spell, is_body=True) if len(body) <= _LARGEST_REWRITTEN else body
         kept = [
             (name, value) for name, value in request.headers.raw_items() if name.lower() not in (*_DROPPED, *_FRAMING)
         ]
@@ -180,9 +187,9 @@ class _Filling:
                     return b"Basic " + login
         return self._filled(value, str)
 
-    def _filled(self, data: bytes, spell: Callable[[str], str]) -> bytes:
+    def _filled(self, data: bytes, spell: Callable[[str], str], is_body: bool = False) -> bytes:
         for each in self._known:
-            if (placeholder := each.secret.placeholder.encode()) in data:
+            if (placeholder := each.secret.placeholder.encode()) in data and (each.secret.in_body or not is_body):
                 self.used.add(each.secret.name)
                 data = data.replace(placeholder, spell(each.value).encode())
         return data
@@ -209,11 +216,19 @@ def _sending(request: h11.Request, site: str, host: str, body: bytes, secrets: l
     headers = dict(request.headers)
     overrides = [b"%s: %s" % pair for pair in headers.items() if b"method" in pair[0]]
     # A git fetch is a POST that only reads.
-    is_fetch = request.target.endswith(b"/git-upload-pack") and b"?" not in request.target and _FETCH.match(body)
+    is_fetch = (
+        re.fullmatch(rb"[^?#;]*/git-upload-pack", request.target)
+        and headers.get(b"content-type") == b"application/x-git-upload-pack-request"
+        and _FETCH.match(body)
+    )
     only_reads = (request.method in (b"GET", b"HEAD") or (request.method == b"POST" and is_fetch)) and not overrides
     line = b" ".join([request.method, site.encode() + request.target, *overrides]).decode(errors="replace")
-    digest = hashlib.sha256(repr((line, secrets)).encode() + body).hexdigest()
-    return Sending(secrets, host, line, body, not only_reads or b"_method=" in request.target, digest)
+    deciding = (
+        pair for pair in request.headers if not (pair[0] in (*_DROPPED, *_FRAMING) or _PASSING.fullmatch(pair[0]))
+    )
+    content = b"\n".join([*(b"%s: %s" % pair for pair in sorted(deciding)), b"", body])
+    digest = hashlib.sha256(repr((line, secrets)).encode() + content).hexdigest()
+    return Sending(secrets, host, line, content, not only_reads or b"_method=" in request.target, digest)
 
 
 async def _respond(
@@ -222,16 +237,17 @@ async def _respond(
     server: h11.Connection,
     read: Callable[[], Awaitable[bytes]],
     filling: _Filling,
+    is_head: bool,
 ) -> None:
     while isinstance(response := await _next(server, read), h11.InformationalResponse):
         pass
     if not isinstance(response, h11.Response):
-        return
+        return None
     encoding = dict(response.headers).get(b"content-encoding", b"identity").lower()
     if encoding not in (b"identity", b"gzip", b"deflate"):
-        return
+        return await near.write(failure(ValueError(f"it answered in {encoding.decode('latin-1')}, unasked")))
     unpacking = zlib.decompressobj(zlib.MAX_WBITS | 32) if encoding != b"identity" else None
-    gone = (*_FRAMING, b"connection", b"content-encoding")
+    gone = (*(() if is_head else _FRAMING), b"connection", b"content-encoding")
     headers = [
         (filling.masked(name), filling.masked(value))
         for name, value in response.headers.raw_items()
@@ -243,14 +259,15 @@ async def _respond(
             h11.Response(status_code=response.status_code, headers=headers, reason=filling.masked(response.reason))
         )
     )
-    held = b""  # an end that may be the start of the value
+    held = b""
     while isinstance(event := await _next(server, read), h11.Data):
         for data in _unpacked(unpacking, bytes(event.data)):
             whole = filling.masked(held + data)
-            passed, held = whole[: -filling.longest], whole[-filling.longest :]
+            passed, held = whole[: (end := filling.undecided(whole))], whole[end:]
             await near.write(client.send(h11.Data(passed)) if passed else b"")
     if isinstance(event, h11.EndOfMessage):
         await near.write((client.send(h11.Data(held)) if held else b"") + client.send(h11.EndOfMessage()))
+    return None
 
 
 def _unpacked(unpacking: "zlib._Decompress | None", data: bytes) -> Iterator[bytes]:

@@ -4,6 +4,8 @@ Those files can make git run code (a nested repository's filters, say), so it ru
 folder that the Worker never sees. What it saves reaches the person's repository as a pack, which git checks strictly.
 """
 
+import asyncio
+import itertools
 import os
 import tempfile
 from collections.abc import Sequence
@@ -19,10 +21,18 @@ from sagent.workspace.processes import run
 from sagent.workspace.repository import Repository
 
 _LARGEST_PACK = 100 << 20
+_EXIT_TOO_LARGE = 99
+_TOO_LARGE = f"The changes are over {_LARGEST_PACK >> 20} MB.", "Remove or ignore the large files."
 
+# Sizes are looked at first: hashing a huge file takes minutes, and a sparse one packs to nothing.
+_CHANGED = f"""
+git ls-files -z --others --modified --deduplicate --exclude-standard > "$GIT_DIR/changed"
+test ! -s "$GIT_DIR/changed" || xargs -0 ls -ldn -- < "$GIT_DIR/changed" 2>/dev/null |
+  awk '$5 > {_LARGEST_PACK} {{ exit 1 }}' || exit {_EXIT_TOO_LARGE}
+"""
 # Each script's output is lines, then an empty line, then a pack.
+_EMPTIED = 'git read-tree --reset "$1"'  # so that a file which has since been ignored does not stay in
 _SNAPSHOT = """
-git read-tree --reset "$1" # so that a file which has since been ignored does not stay in
 git add --all
 # What the Worker added by force is meant to be committed, as in any repository.
 { GIT_INDEX_FILE="$2" git ls-files -z --cached --ignored --exclude-standard || true; } |
@@ -36,7 +46,7 @@ echo
 { cat "$GIT_DIR/tree"; echo "^$1^{tree}"; } | git pack-objects --quiet --revs --local --stdout
 """
 _CHECKPOINT = """
-git add --all
+git update-index --add --remove --replace -z --stdin < "$GIT_DIR/changed"
 tree=$(git write-tree)
 test "$tree" != "$(git rev-parse "$2^{tree}")" || exit 0
 commit=$(git -c user.name=sagent -c user.email=sagent@localhost commit-tree -m "A checkpoint" \
@@ -75,20 +85,26 @@ class Snapshot:
     tree: str
     problems: list[str]  # work that the tree does not hold
 
+    @property
+    def whole_tree(self) -> str:
+        if self.problems:
+            raise SagentError(" ".join(self.problems))
+        return self.tree
+
 
 class Keeper:
     def __init__(self, layout: Layout, repo: Repository, borrowed: Sequence[Path], workers_index: Path) -> None:
         self._layout, self._repo, self._borrowed, self._workers_index = layout, repo, borrowed, workers_index
 
     async def snapshot(self, base: str) -> Snapshot:
-        tree, *remarks = await self._bring_out(_SNAPSHOT, base, self._workers_index)
+        tree, *remarks = await self._bring_out(_EMPTIED + _CHANGED + _SNAPSHOT, base, self._workers_index)
         found = {kind: [line[len(kind) + 1 :] for line in remarks if line.startswith(kind)] for kind in _PROBLEMS}
         return Snapshot(tree, [_PROBLEMS[kind].format(listed(paths)) for kind, paths in found.items() if paths])
 
     async def checkpoint(self, base: str, last: Checkpoint | None) -> tuple[str, ...]:
         """A tree of the files and its commit; nothing if they have not changed. The task's jobs may be running."""
         earlier = (last.tree, last.commit) if last else (base, "")
-        return tuple(await self._bring_out(_CHECKPOINT, base, *earlier))
+        return tuple(await self._bring_out(_CHANGED + _CHECKPOINT, base, *earlier))
 
     async def workers_commits(self, base: str, branch: str = "") -> list[str]:
         """What the Worker stashed in its private git folder; and, given its branch, what it committed there."""
@@ -110,13 +126,18 @@ class Keeper:
         listing = await self._run(script, os.devnull if with_dependencies else self._layout.given / "exclude")
         return os.fsdecode(listing).split("\0")[:-1]
 
+    async def oversized(self) -> list[str]:
+        """The largest new files, without which the rest would fit in a snapshot."""
+        new = os.fsdecode(await self._run("git ls-files -z --others --exclude-standard")).split("\0")[:-1]
+        sizes = await asyncio.to_thread(lambda: sorted(((self._layout.worktree / p).lstat().st_size, p) for p in new))
+        totals = itertools.accumulate(size for size, _ in sizes)
+        return [path for (_, path), total in zip(sizes, totals, strict=True) if total > _LARGEST_PACK // 2]
+
     async def _bring_out(self, script: str, *arguments: str | Path) -> list[str]:
         with tempfile.TemporaryFile(buffering=0) as output:
             await self._run(script, *arguments, stdout=output)
             if output.tell() > _LARGEST_PACK:
-                raise KeeperError(
-                    f"The changes are over {_LARGEST_PACK >> 20} MB.", "Remove or ignore the large files."
-                )
+                raise KeeperError(*_TOO_LARGE)
             output.seek(0)
             lines = list(iter(lambda: output.readline(5000).decode(errors="replace").rstrip("\n"), ""))
             if output.tell():
@@ -140,6 +161,8 @@ class Keeper:
         whole = f'set -e; cd "$GIT_WORK_TREE"; rm -f "$GIT_DIR/index.lock"\n{script}'
         argv = layout.sandbox.wrap(["/bin/sh", "-c", whole, "keeper", *map(str, arguments)], view)
         finished = await run(argv, env, stdout=stdout)
+        if finished.code == _EXIT_TOO_LARGE:
+            raise KeeperError(*_TOO_LARGE)
         if finished.code:
             raise KeeperError(f"git cannot handle the task's files: {one_line(finished.errors, 400)}")
         return finished.output

@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 import h11
 
 from sagent.network import Address, as_address, is_loopback, users_proxy
-from sagent.workspace.injection import Known, Refused, Sending, Stream, exchange
+from sagent.workspace.injection import Known, Refused, Sending, Stream, exchange, failure
 
 Reader = asyncio.StreamReader
 Writer = asyncio.StreamWriter
@@ -138,10 +138,8 @@ class Proxy:
             authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
             async with asyncio.timeout(_CONNECT_SECONDS):
                 far_reader, far_writer = await (_dial_proxy(upstream) if upstream else _dial(addresses, port))
-        except Refused as refusal:
-            return _answer(writer, "403 Forbidden", str(refusal))
-        except (OSError, ValueError) as error:
-            return _answer(writer, "502 Bad Gateway", f"The host cannot be reached: {error or 'timed out'}")
+        except (Refused, OSError, ValueError) as error:
+            return writer.write(failure(error))
         closing.callback(far_writer.close)
         login = _login(upstream) if upstream else []
         if not tunnel:
@@ -157,7 +155,7 @@ class Proxy:
             far_writer.write(h11.Connection(h11.CLIENT).send(connect))
             status = (await far_reader.readuntil(b"\r\n\r\n"))[9:12]
             if not status.startswith(b"2"):
-                return _answer(writer, "502 Bad Gateway", f"Your own proxy answered {status.decode('latin-1')}.")
+                return writer.write(failure(OSError(f"your own proxy answered {status.decode('latin-1')}.")))
         writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
 
         async def dialled() -> tuple[Reader, Writer]:
@@ -288,8 +286,3 @@ async def _join(outward: Awaitable[None], inward: Awaitable[None]) -> None:
         await inward
     finally:
         sending.cancel()
-
-
-def _answer(writer: Writer, status: str, text: str) -> None:
-    body = f"sagent: {text}\n".encode()
-    writer.write(f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body)

@@ -57,6 +57,8 @@ async def deny(call: Call, id: str) -> Json:
     elif item.action and item.action.kind in ("outside", "send"):
         decide_action(call.store, item, False, call.by)
     elif item.proposal or item.cap or item.action:
+        if item.action and item.action.kind == "hand back":
+            raise SagentError(f"{item.task} stays yours.", f"`sagent feed approve {item.id}` hands it back.")
         with call.store.transaction():
             _record(call, item, item.action.kind if item.action else "spend" if item.cap else "proposal", "refused")
             for task in call.store.feed.close(item.id, "refused"):

@@ -17,7 +17,13 @@ _TAKEN = ("PATH", "HOME", "TMPDIR", "SHELL", "LANG")
 
 
 async def put(
-    call: Call, name: str, value: str, hosts: list[str], always: bool = False, may_change: bool = False
+    call: Call,
+    name: str,
+    value: str,
+    hosts: list[str],
+    always: bool = False,
+    may_change: bool = False,
+    in_body: bool = False,
 ) -> Json:
     """Naming a host for a secret also allows that host."""
     value, grants = value.strip(), [grant_for(call, host, always or not call.origin().repo) for host in hosts]
@@ -30,7 +36,7 @@ async def put(
         (each for each in call.store.secrets.all() if (each.repo, each.name) == (grants[0].repo, name)), None
     )
     placeholder = earlier.placeholder if earlier else f"sagent-secret-{os.urandom(12).hex()}"
-    secret = Secret(name, grants[0].repo, tuple(dict.fromkeys(grant.target for grant in grants)), placeholder)
+    secret = Secret(name, grants[0].repo, tuple(dict.fromkeys(grant.target for grant in grants)), placeholder, in_body)
     place = await call.daemon.vault.store(secret.vault_name, value, call.env)
     call.services.learn_secret(secret.vault_name, value)
     with call.store.transaction():

@@ -2,6 +2,7 @@
 
 from sagent.daemon.views import task_view
 from sagent.daemon.wiring import Call
+from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.worker import checkpoints, taking, undoing
 from sagent.worker.why import why as explain
@@ -22,6 +23,7 @@ async def rewind(call: Call, id: str, step: int) -> Json:
     async with call.services.locks[f"by hand {task.id}"]:
         was_at = await undoing.rewind(call.services, call.daemon.control, task, step)
     said = f"{task.id} is back at step {step}, and stopped: tell or resume it. `--to {was_at}` undoes this."
+    said += " Ignored files are as they were."
     return task_view(call.services, call.store.tasks.get(id)) | {"was_at": was_at, "said": said}
 
 
@@ -29,10 +31,13 @@ async def effects(call: Call, id: str) -> list[str]:
     return await undoing.plan(call.services, call.store.tasks.get(id))
 
 
-async def revert(call: Call, id: str) -> Json:
+async def revert(call: Call, id: str, seen: list[str] | None = None) -> Json:
+    """`seen` are the effects that the person agreed to."""
     await call.daemon.pool.settled(id := call.store.tasks.get(id).id)
     async with call.services.locks[f"by hand {id}"]:
         planned = await effects(call, id)
+        if seen not in (None, planned):
+            raise SagentError(f"What undoing {id} would do has changed since you were shown it.", "Undo it again.")
         await undoing.revert(call.services, call.daemon.control, call.store.tasks.get(id), call.by)
     task = call.store.tasks.get(id)
     return task_view(call.services, task) | {"effects": planned, "said": f"{id}: {task.notes[-1]}"}
