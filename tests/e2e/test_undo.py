@@ -66,7 +66,7 @@ def test_a_retry_goes_back_no_further_than_the_person_last_saw_and_loses_nothing
     world.run("feed", "approve", item["id"])
 
     assert (world.wait("t1")["state"], files_of(world)) == ("ready", ["calc.py"])
-    assert "by-hand" in world.repo.git("log", "--format=%T", "-c", "--name-only", "refs/sagent/checkpoints/t1")
+    assert "by-hand" in world.repo.git("log", "--format=%T", "-c", "--name-only", "refs/sagent/checkpoints/t1-fix-add")
 
 
 def test_nothing_runs_in_a_worktree_or_removes_it_while_the_person_has_it(world):

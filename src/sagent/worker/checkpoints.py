@@ -26,7 +26,8 @@ class Step:
 
 
 def ref_of(task: Task) -> str:
-    return f"refs/sagent/checkpoints/{task.id}"
+    """By its branch, since another profile's task in this repository may have the same id."""
+    return f"refs/sagent/checkpoints/{(task.branch or '').removeprefix('sagent/')}"
 
 
 class Checkpointing:

@@ -26,7 +26,9 @@ _TOO_LARGE = f"The changes are over {_LARGEST_PACK >> 20} MB.", "Remove or ignor
 
 # Sizes are looked at first: hashing a huge file takes minutes, and a sparse one packs to nothing.
 _CHANGED = f"""
-git ls-files -z --others --modified --deduplicate --exclude-standard > "$GIT_DIR/changed"
+git ls-files -z --others --exclude-standard > "$GIT_DIR/new" &
+git diff-files -z --name-only --ignore-submodules > "$GIT_DIR/changed"
+wait $!; cat "$GIT_DIR/new" >> "$GIT_DIR/changed"
 test ! -s "$GIT_DIR/changed" || xargs -0 ls -ldn -- < "$GIT_DIR/changed" 2>/dev/null |
   awk '$5 > {_LARGEST_PACK} {{ exit 1 }}' || exit {_EXIT_TOO_LARGE}
 """
@@ -46,7 +48,8 @@ echo
 { cat "$GIT_DIR/tree"; echo "^$1^{tree}"; } | git pack-objects --quiet --revs --local --stdout
 """
 _CHECKPOINT = """
-git update-index --add --remove --replace -z --stdin < "$GIT_DIR/changed"
+git -c core.splitIndex=true -c splitIndex.sharedIndexExpire=now update-index --add --remove --replace -z --stdin \
+  < "$GIT_DIR/changed"
 tree=$(git write-tree)
 test "$tree" != "$(git rev-parse "$2^{tree}")" || exit 0
 commit=$(git -c user.name=sagent -c user.email=sagent@localhost commit-tree -m "A checkpoint" \
