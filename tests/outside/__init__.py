@@ -1,0 +1,1 @@
+"""Stand-ins for outside services, which speak their protocols on a loopback port."""
