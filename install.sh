@@ -1,6 +1,7 @@
 #!/bin/sh
 # Install this checkout as an isolated tool, then run `sagent` with any arguments given.
 # It is safe to run again: with nothing changed it only hands the arguments on.
+# SAGENT_EXTRAS=slack,discord adds those channels' SDKs, which later runs keep.
 set -eu
 
 source=$(cd "$(dirname "$0")" && pwd -P)
@@ -37,6 +38,8 @@ find_python() {
 
 install_sagent() {
     stamp=$(cd "$source" && { find src -type f ! -name '*.pyc' -exec cksum {} + | sort; cat pyproject.toml constraints.txt; } | cksum)
+    extras=$(echo "$(cat "$venv/extras" 2>/dev/null) ${SAGENT_EXTRAS:-}" | tr ', ' '\n\n' | grep . | sort -u | paste -sd, -)
+    stamp="$stamp$extras" wanted=".${extras:+[$extras]}"
     if [ "$(cat "$venv/stamp" 2>/dev/null)" = "$stamp" ] && "$venv/bin/python" -c '' 2>/dev/null; then return; fi
     say "Installing sagent into $venv ..."
     "$venv/bin/python" -c '' 2>/dev/null || rm -rf "$venv"
@@ -44,14 +47,15 @@ install_sagent() {
     if has uv; then
         [ -d "$venv" ] || uv venv --quiet --no-project --python '>=3.11' "$venv"
         (cd "$source" && uv pip install --quiet --compile-bytecode --python "$venv/bin/python" \
-            --reinstall-package sagent-colleague -c constraints.txt .)
+            --reinstall-package sagent-colleague -c constraints.txt "$wanted")
     else
         find_python
         "$venv/bin/python" -m pip --version >/dev/null 2>&1 || $python -m venv "$venv" >/dev/null ||
             die "Python cannot make a virtual environment." "Install uv, or the package python3-venv, then run this again."
-        (cd "$source" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt .) >&2
+        (cd "$source" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt "$wanted") >&2
         "$venv/bin/python" -m pip uninstall --quiet --yes setuptools pip >/dev/null 2>&1 # a fifth of the size
     fi
+    echo "$extras" >"$venv/extras"
     echo "$stamp" >"$venv/stamp"
 }
 

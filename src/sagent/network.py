@@ -2,6 +2,9 @@
 
 import ipaddress
 from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from sagent.errors import SagentError
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -31,3 +34,17 @@ def users_proxy(env: Mapping[str, str], scheme: str, host: str) -> str | None:
     if not url or exempt or is_loopback(host):
         return None
     return url if "://" in url else f"http://{url}"
+
+
+def checked_url(typed: str, whose: str = "a relay's") -> str:
+    url = typed.strip().rstrip("/")
+    try:
+        parts = urlsplit(url)
+        is_sound = parts.scheme in ("http", "https") and parts.port != 0 and url.isprintable() and " " not in url
+    except ValueError:
+        is_sound = False
+    if not is_sound or not parts.hostname or parts.username or parts.query or parts.fragment:
+        raise SagentError(f"{url[:80]} is not {whose} address.", "Write it like https://example.com.")
+    if parts.scheme == "http" and not is_loopback(parts.hostname):
+        raise SagentError(f"{url} is plain HTTP, which is refused except on loopback.", "Put it behind TLS.")
+    return url

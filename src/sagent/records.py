@@ -52,23 +52,35 @@ class Sender:
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
-    """A request that came through the relay, and has been verified."""
-
-    sender: str
-    request: str
-    at: str
-    method: str
-    params: dict[str, str | bool]
-
-
-@dataclass(frozen=True, slots=True)
 class Remote:
     """Where the reply to a device's request goes."""
 
     device: str
     name: str
     request: str
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A thread in a channel, as its service names it; and there, one person's post."""
+
+    channel: str
+    thread: str
+    post: str = ""
+    author: str = ""  # a member's name
+    is_direct: bool = False
+    is_chat: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"channel {self.channel} {self.thread}"
+
+    def __str__(self) -> str:
+        return (
+            f"a {'direct message' if self.is_direct else 'thread'} on {self.channel}"
+            if self.is_chat
+            else f"{self.channel}#{self.thread}"
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,12 +93,38 @@ class Message:
     origin: Origin | None = None
     outside: Outside | None = None
     remote: Remote | None = None
+    place: Place | None = None
+    context: str = ""  # what members had said in its thread
+    passed_to: tuple[str, ...] = ()  # the tasks that follow its thread, and got it in the Router's stead
+    returned: str = ""  # why it is the Router's after all
     status: Literal["pending", "read", "answered"] = "pending"
     reply: str | None = None  # the id of the message that answers this one
     failed: bool = False  # this reply says why there is no real one
     is_parked: bool = False  # its sender has been told that it must wait
     by_code: bool = False  # it named its task, so the Router was not asked
     resumes: int = 0
+
+    @property
+    def via(self) -> str | None:
+        """The device or the account that sent it."""
+        return self.place.author if self.place else self.remote.name if self.remote else None
+
+    @property
+    def member(self) -> str | None:
+        return self.via if self.sender == "member" else None
+
+    @property
+    def is_private(self) -> bool:
+        return self.sender == "owner" and (self.place is None or self.place.is_direct)
+
+    @property
+    def is_shared(self) -> bool:
+        """Someone besides the owner reads what it is answered."""
+        return self.sender in ("owner", "member") and not self.is_private
+
+    @property
+    def words(self) -> str:
+        return f"{self.text}\n\n[earlier in its thread]\n{self.context}" if self.context else self.text
 
     @property
     def owner(self) -> str:
@@ -182,6 +220,32 @@ class Checkpoint:
     commit: str  # one that reaches that tree
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pull:
+    """A task's pull request. One that is `left` stays open, and is no longer looked after."""
+
+    state: Literal["opening", "open", "merged", "closed", "left"] = "opening"
+    place: Place
+    number: int = 0
+    url: str = ""
+    branch: str
+    base: str
+    allowed_by: str
+    public: str  # the summary that it was opened with
+    unpushed: int = 0  # commits of the owner's base that the forge lacked, and that went along
+    head: str = ""  # of its branch on the forge
+    pushing: str = ""  # what that is about to be
+    commit: str = ""  # the task's own, which that head shows
+    told: str = ""  # the last report that it has been told of
+    incoming: tuple[str, str] | None = None  # a head and a tip of the base, to be brought into the task
+    followed_at: float = 0  # when the base was last merged in
+    rounds: int = 0  # since the owner's last word
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("opening", "open")
+
+
 @dataclass(frozen=True, slots=True)
 class Spent:
     steps: int = 0
@@ -207,10 +271,14 @@ class Task:
     has_begun: bool = False  # from that result
     request: str | None = None  # the message that asked for it
     threads: tuple[str, ...] = ()  # of that message, and of those that followed it up
-    told_by: str | None = None  # the last message from a device that steered it
+    told_by: str | None = None  # the last message from afar that steered it
     related: tuple[str, ...] = ()  # the tasks whose reports it was given
     model: str = ""  # in place of the Workers' usual one
     member: str | None = None  # the colleague who asked for it, and who gets its result
+    is_shared: bool = False  # its results go where others read them
+    steered_by: str | None = None  # a member has had a say in the owner's task
+    open_to: tuple[str, ...] = ()  # the members whom the owner has let
+    pull: Pull | None = None
     schedule: str | None = None
     monitor: str | None = None  # a stranger's words may have started it, so it is confined for good
     max_lines: int = 0  # its monitor's
@@ -233,6 +301,7 @@ class Task:
     resumes: int = 0
     failures: int = 0
     report: Report | None = None
+    earlier_report: Report | None = None  # it stands if a follow-up needs nothing
     workers_check: str = ""  # the last one that it named: leaving it out of a report does not make it go away
     written: tuple[str, ...] = ()  # the paths that it wrote with its tools
     warned: bool = False  # of work that its commit lacks
@@ -280,6 +349,10 @@ class Task:
         return not (self.monitor or self.member)
 
     @property
+    def is_in_review(self) -> bool:
+        return bool(self.pull and self.pull.state == "open")
+
+    @property
     def is_on_trial(self) -> bool:
         """It is dropped without a word, unless it proves itself."""
         return bool(self.monitor) and self.silent
@@ -311,7 +384,7 @@ class Proposal:
 class Action:
     """What an approval is bound to."""
 
-    kind: Literal["outside", "send", "retry", "hand back", "go on"]
+    kind: Literal["outside", "send", "retry", "hand back", "go on", "steer", "rounds"]
     subject: str  # the command; the request's first line; what went wrong
     key: str = ""  # a request's digest
     rules: tuple[str, ...] = ()  # the grants that "always" would give
@@ -394,12 +467,12 @@ class Grant:
 @dataclass(frozen=True, slots=True)
 class Rule:
     repo: str | None
-    kind: Literal["send", "never"]
+    kind: Literal["send", "publish", "never"]
     subject: str
 
     def __str__(self) -> str:
-        said = f"send {self.subject} in any request" if self.kind == "send" else f"never `{self.subject}`"
-        return f"{said}, in {self.repo or 'every repository'}"
+        said = {"send": "send {} in any request", "publish": "open pull requests on {}", "never": "never `{}`"}
+        return f"{said[self.kind].format(self.subject)}, in {self.repo or 'every repository'}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,14 @@ def http_client(url: str, env: Mapping[str, str]) -> httpx2.AsyncClient:
         raise SagentError(f"The certificate or proxy settings cannot be used: {error}", fix) from None
 
 
+async def download(url: str, env: Mapping[str, str], headers: Mapping[str, str]) -> bytes:
+    try:
+        async with http_client(url, env) as client:
+            return (await client.get(url, headers=headers, timeout=30)).raise_for_status().content
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise OSError(type(error).__name__) from None  # its own words hold the address, which may be signed
+
+
 def trust_of(env: Mapping[str, str]) -> ssl.SSLContext:
     return _trust(env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE"), env.get("SSL_CERT_DIR"))
 

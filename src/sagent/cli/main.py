@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import re
 import sys
 from typing import Annotated, Any
 
@@ -11,10 +12,12 @@ from typer.core import TyperGroup
 
 from sagent import __version__
 from sagent.errors import SagentError, UsageError, explained
+from sagent.paths import Home
 from sagent.text import printable
 
 NOUNS = (
-    *("chat", "send", "tasks", "feed", "schedule", "monitor", "emit", "search", "recall", "memory", "relay"),
+    *("chat", "send", "tasks", "feed", "schedule", "monitor", "emit", "search", "recall", "memory"),
+    *("channel", "member", "relay"),
     *("allow", "secret", "grants", "audit", "pause", "resume"),
     *("status", "usage", "doctor", "setup", "demo", "config", "backup", "restore", "daemon"),
 )
@@ -37,9 +40,19 @@ app = typer.Typer(cls=LazyGroup, rich_markup_mode=None, context_settings={"help_
 
 @app.callback(invoke_without_command=True)
 def sagent(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+    context: typer.Context,
+    profile: Annotated[
+        str, typer.Option(metavar="NAME", envvar="SAGENT_PROFILE", help="A separate agent, with its own everything.")
+    ] = "",
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """One always-on colleague: hand it many things, and get checked branches back. Start with `sagent chat`."""
+    if profile:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,29}", name := profile.strip().lower()):
+            raise UsageError(f"{profile[:40]} cannot name a profile.", "Use up to 30 letters, digits and dashes.")
+        # From here on it is a home like any other, for this process and its children.
+        os.environ["SAGENT_HOME"] = str(Home.locate().data / "profiles" / name)
+        os.environ.pop("SAGENT_PROFILE", None)
     if version:
         print(f"sagent {__version__}")
         raise typer.Exit

@@ -6,7 +6,7 @@ import typer
 
 from sagent.cli.shared import AsJson, Relay, Repo, connect, device, message_from, new_app, show
 from sagent.errors import SagentError, UsageError
-from sagent.network import is_loopback
+from sagent.network import checked_url, is_loopback
 from sagent.protocol import Json
 from sagent.relay import codes
 from sagent.tui.lines import table
@@ -72,7 +72,7 @@ def invite(
 
     if not (data.expanduser() / "relay.db").exists():
         typer.echo(f"No relay has used {data} yet. This code is for one that is started with that --data.", err=True)
-    address, mailboxes = codes.checked_url(url), Mailboxes(data.expanduser(), Limits())
+    address, mailboxes = checked_url(url), Mailboxes(data.expanduser(), Limits())
     code = codes.pack(codes.INVITATION, address, mailboxes.invite())
     mailboxes.close()
     _show_secret({"code": code}, as_json, code, "Give it to `sagent relay connect`, on the machine with the daemon.")

@@ -7,7 +7,7 @@ from sagent.client import DaemonGone
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.text import in_bytes
-from sagent.tui.lines import relay_state, table
+from sagent.tui.lines import link_state, table
 
 app = new_app()
 
@@ -55,6 +55,9 @@ def _described(status: Json) -> str:
     if relay := status["relay"]:
         refused = f"; {relay['refused']:,} refused for a bad seal or signature" * bool(relay["refused"])
         refused += f"; {relay['held']:,} held until the rest of their backlog is here" * bool(relay["held"])
-        facts.insert(3, ("relay", f"{relay['url']}, {relay_state(relay)}{refused}. {relay['trouble'] or ''}"))
+        facts.insert(3, ("relay", f"{relay['url']}, {link_state(relay)}{refused}. {relay['trouble'] or ''}"))
+    for channel in reversed(status["channels"]):
+        unsent = f"; {channel['unsent']:,} to be posted" * bool(channel["unsent"])
+        facts.insert(3, ("channel", f"{channel['name']}, {link_state(channel)}{unsent}. {channel['trouble'] or ''}"))
     settings = [(key, str(found["value"] or "-"), found["source"]) for key, found in status["settings"].items()]
     return f"{table(facts)}\n\n{table([('SETTING', 'VALUE', 'FROM'), *settings])}"

@@ -160,7 +160,7 @@ def undo(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Take back landed work; or with --to, rewind a task."""
+    """Take back landed or published work; or with --to, rewind a task."""
     client, seen = connect(), None
     if to is None and not yes:
         typer.echo(printable("\n".join(seen := client.call("steps.effects", id=id))), err=True)
@@ -200,7 +200,7 @@ def drop(id: Id, as_json: AsJson = False) -> None:
 
 @app.command()
 def pr(id: Id, as_json: AsJson = False) -> None:
-    """Push a task's branch with your own git credentials, and print the link that opens a pull request."""
+    """Open a pull request, and see it through. With no channel: push as you, and print the link that opens one."""
     show(connect().call("tasks.pr", id=id), as_json, lines.pushed)
 
 

@@ -68,6 +68,12 @@ class Notify:
 
 
 @dataclass(frozen=True)
+class Channels:
+    poll_seconds: float = 30.0
+    rounds: int = 6
+
+
+@dataclass(frozen=True)
 class RepoFile:
     """A repository's own `.sagent.toml`, which can grant nothing."""
 
@@ -100,10 +106,18 @@ class Config(General):
     budget: Budget = Budget()
     keep: Keep = Keep()
     notify: Notify = Notify()
+    channels: Channels = Channels()
     repos: dict[str, RepoSettings] = field(default_factory=dict)
 
 
-SECTIONS: dict[str, type] = {"workers": Workers, "models": Models, "budget": Budget, "keep": Keep, "notify": Notify}
+SECTIONS: dict[str, type] = {
+    "workers": Workers,
+    "models": Models,
+    "budget": Budget,
+    "keep": Keep,
+    "notify": Notify,
+    "channels": Channels,
+}
 KEYS = {f"{name}.{setting.name}": setting for name, section in SECTIONS.items() for setting in fields(section)}
 GENERAL_KEYS = {setting.name: setting for setting in fields(General)}
 KEYS |= GENERAL_KEYS

@@ -7,16 +7,15 @@ import os
 import signal
 import sys
 from collections.abc import Mapping
-from functools import partial
 
 from sagent import __version__
-from sagent.daemon.handlers import METHODS
+from sagent.daemon.inbox import Inbox
 from sagent.daemon.patrol import Patrol
 from sagent.daemon.server import Server
-from sagent.daemon.wiring import Call, Daemon
+from sagent.daemon.wiring import Daemon
 from sagent.llm.model import load_sdk
 from sagent.paths import Home
-from sagent.records import Arrival, Event, Sender
+from sagent.records import Event
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +39,7 @@ async def serve(home: Home, env: Mapping[str, str]) -> None:
             loops = [daemon.router.run(), daemon.scheduler.run(), daemon.monitoring.run()]
             loops += [daemon.housekeeping.keep_indexing(), daemon.housekeeping.keep_sweeping()]
             loops += [daemon.services.conflicts.run(), Patrol(daemon.services).run()]
-            loops.append(daemon.relaying.run(daemon.on_sorted, partial(_for_device, daemon)))
+            loops += [daemon.relaying.run(), daemon.channeling.run(), Inbox(daemon).run()]
             running = [group.create_task(each) for each in loops]
             group.create_task(_warm_up())
             await server.stopped()
@@ -51,15 +50,6 @@ async def serve(home: Home, env: Mapping[str, str]) -> None:
         daemon.awake.let_go()
         daemon.store.close()
         log.info("stopped")
-
-
-async def _for_device(daemon: Daemon, sender: Sender, arrival: Arrival) -> object:
-    """As if it were typed where the device was paired."""
-    call = Call(
-        daemon, f"relay:{sender.id}:{arrival.request}", sender.origin.folder, sender.origin.shell, lambda _: None
-    )
-    call.by = f"the owner, from {sender.name}"
-    return await METHODS[arrival.method](call, **arrival.params)
 
 
 async def _warm_up() -> None:

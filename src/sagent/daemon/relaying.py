@@ -1,19 +1,18 @@
-"""The relay, as the daemon sees it: joining and leaving, pairing, and doing what devices ask."""
+"""The relay, as the daemon sees it: joining and leaving, and pairing."""
 
 import asyncio
 import importlib
-import logging
 import os
-from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Literal
 
-from sagent.errors import SagentError, StorageError, explained
-from sagent.intake.sorting import Sorting
+from sagent.errors import SagentError
+from sagent.intake.backlog import Backlog
 from sagent.protocol import Json
-from sagent.records import Arrival, Origin, Remote, Sender, State
+from sagent.records import Origin, Sender
 from sagent.relay import codes
 from sagent.relay.wire import hashed
+from sagent.store.relaying import RELAY
 from sagent.vault import KeyringUnavailable
 from sagent.worker.control import Control
 from sagent.worker.services import Services
@@ -21,46 +20,24 @@ from sagent.worker.services import Services
 if TYPE_CHECKING:
     from sagent.intake.link import Link
 
-log = logging.getLogger(__name__)
-
 _SECRET = "relay"
-_PAUSE_AFTER_FAULT_SECONDS = 5
-_BEGINNING_SECONDS = 0.1
-_FOR_OWNERS = ("feed.every", "feed.approve", "feed.deny", "feed.answer")
+_PAUSE_AFTER_FAULT_SECONDS = 30
+_CLOSING_SECONDS = 0.1
 
 
 class Relaying:
-    def __init__(self, services: Services, control: Control) -> None:
+    def __init__(self, services: Services, control: Control, backlog: Backlog) -> None:
         self._services, self._store, self._vault = services, services.store, services.vault
-        self._control = control
-        self._sorting, self._changing = Sorting(services, control), asyncio.Lock()
+        self._control, self._backlog, self._changing = control, backlog, asyncio.Lock()
         self._link: Link | None = None
         self._running: asyncio.Task[None] | None = None
         self._trouble = "Connecting."
 
-    async def run(self, on_sorted: Callable[[int], None], call: Callable[[Sender, Arrival], Awaitable[object]]) -> None:
-        relaying, calls = self._store.relaying, set[asyncio.Task[None]]()
-
-        async def begin(number: int, arrival: Arrival) -> None:
-            """In its place among the messages. A merge takes long, so its end is not waited for."""
-            calls.add(serving := asyncio.create_task(self._serve(number, arrival, call)))
-            serving.add_done_callback(calls.discard)
-            await asyncio.wait([serving], timeout=_BEGINNING_SECONDS)
-
-        self._start()
+    async def run(self) -> None:
         try:
-            for interrupted in relaying.released("call", -1).items():
-                await begin(*interrupted)
-            while True:
-                await self._store.until(relaying.INBOX, relaying.is_sorting)
-                try:
-                    on_sorted(await self._sorting.hand_out(begin))
-                except Exception:
-                    log.exception("what came through the relay must wait")
-                    await asyncio.sleep(_PAUSE_AFTER_FAULT_SECONDS)
+            self._start()
+            await asyncio.Event().wait()
         finally:
-            for serving in calls:
-                serving.cancel()
             await self._stop()
 
     def view(self) -> Json | None:
@@ -154,15 +131,8 @@ class Relaying:
         raise SagentError(self._trouble, "See `sagent status`.")
 
     def _cut_off(self, sender: Sender) -> None:
-        """What it has sent is not acted on, and a member's tasks stop."""
-        store = self._store
-        store.relaying.remove_sender(sender.id)
-        for message in store.messages.unanswered("pending"):
-            if message.remote and message.remote.device == sender.id:
-                store.messages.mark(message.id, status="answered", by_code=True)
-        for task in store.tasks.in_state(State.QUEUED, State.WORKING, State.WAITING):
-            if task.member == sender.name and not task.merging_from:
-                self._control.stop(task.id)
+        self._store.relaying.remove_sender(sender.id)
+        self._control.cut_off(sender.name)
 
     def _require_joined(self) -> None:
         if not self._store.mark("relay"):
@@ -170,12 +140,14 @@ class Relaying:
 
     def _start(self) -> None:
         if url := self._store.mark("relay"):
+            self._backlog.expect(RELAY)
             self._running = asyncio.create_task(self._keep_linked(url))
 
     async def _stop(self) -> None:
+        self._backlog.forget(RELAY)
         running, self._running, self._link = self._running, None, None
         while running and running.cancel():  # an HTTP client that is closing may swallow the first
-            await asyncio.wait([running], timeout=_BEGINNING_SECONDS)
+            await asyncio.wait([running], timeout=_CLOSING_SECONDS)
 
     async def _keep_linked(self, url: str) -> None:
         await _load()
@@ -184,10 +156,10 @@ class Relaying:
 
         while self._link is None:
             try:
-                self._link = Link(self._services, Keys(url, await self._secret()), self._show)
+                self._link = Link(self._services, self._backlog, Keys(url, await self._secret()), self._show)
             except SagentError as error:
                 self._trouble = str(error)
-                await asyncio.sleep(6 * _PAUSE_AFTER_FAULT_SECONDS)
+                await asyncio.sleep(_PAUSE_AFTER_FAULT_SECONDS)
         for sender in self._store.relaying.senders().values():
             self._services.access.hide(self._link.keys.shown_for(sender))
         self._store.touch("relay")
@@ -204,22 +176,6 @@ class Relaying:
                 "The relay's key is not on this machine.", "Run `sagent relay disconnect`, and connect afresh."
             )
         return bytes.fromhex(secret)
-
-    async def _serve(self, number: int, arrival: Arrival, call: Callable[[Sender, Arrival], Awaitable[object]]) -> None:
-        """It leaves the inbox with its answer."""
-        relaying, answer = self._store.relaying, dict[str, object]()
-        if sender := relaying.senders().get(arrival.sender):
-            try:
-                if sender.role != "owner" or arrival.method not in _FOR_OWNERS:
-                    raise SagentError("This token can only send messages.", "The feed is for the owner's own devices.")
-                answer = {"result": await call(sender, arrival)}
-            except StorageError:
-                raise
-            except Exception as error:  # noqa: BLE001
-                answer = {"error": [explained(error).cause, explained(error).fix]}
-        with self._store.transaction():
-            relaying.done_with(number)
-            relaying.post(Remote(arrival.sender, "", arrival.request), **answer)
 
     def _show(self) -> None:
         self._services.is_linked = bool(self._link and not self._link.trouble)

@@ -44,6 +44,10 @@ def task_view(services: Services, task: Task, whole: bool = True) -> Json:
         "sandbox": "off" if task.unconfined else "on",
         "follows": task.follows,
         "member": task.member,
+        "pull": {"url": task.pull.url, "number": task.pull.number, "state": task.pull.state}
+        if task.pull and task.pull.url
+        else None,
+        "has_forge": task.state is State.READY and store.channels.forge_for(task.repo) is not None,
         "schedule": task.schedule,
         "monitor": task.monitor,
         "repro": task.reproduced
@@ -83,7 +87,7 @@ def message_view(message: Message) -> Json:
         "text": message.text,
         "at": message.at,
         "thread": message.thread,
-        "via": message.remote and message.remote.name,
+        "via": message.via,
         "failed": message.failed,
     } | place
 

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from sagent.config.live import Settings
 from sagent.daemon.attention import Attention
+from sagent.daemon.channeling import Channeling
 from sagent.daemon.housekeeping import Housekeeping
 from sagent.daemon.relaying import Relaying
 from sagent.daemon.watcher_views import monitor_view, schedule_view
 from sagent.errors import SagentError
+from sagent.intake.backlog import Backlog
 from sagent.intake.checking import MARKER
 from sagent.intake.monitoring import Monitoring
 from sagent.intake.scheduler import Scheduler
@@ -47,7 +49,8 @@ class Daemon:
         )
         self.scheduler.on_change = partial(self._show_watcher, "schedule")
         self.monitoring.on_change = partial(self._show_watcher, "monitor")
-        self.relaying, self.awake = Relaying(self.services, self.control), KeepAwake(self.services)
+        self.relaying = Relaying(self.services, self.control, backlog := Backlog(self.store))
+        self.channeling, self.awake = Channeling(self.services, self.control, backlog), KeepAwake(self.services)
         self.attention = Attention(self.store, self.settings)
         self.housekeeping = Housekeeping(self.services)
 

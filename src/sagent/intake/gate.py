@@ -21,7 +21,8 @@ _REPEAT_SECONDS = 86_400
 
 def take_in(store: Store, keyed: Sequence[tuple[str, str]], outside: Outside, thread: str | None) -> list[Message]:
     """`keyed` has each message's key and text. With no thread they share the source's, and each counts as a new one."""
-    monitors = [m for m in store.monitors.all() if m.mode != "off" and m.source in (outside.source, "*")]
+    names = (outside.source, outside.source.partition(":")[0], "*")  # slack stands for slack:bugs too
+    monitors = [m for m in store.monitors.all() if m.mode != "off" and m.source in names]
     messages, now = [], time.time()
     with store.transaction():
         id = store.messages.thread_for(f"source {outside.source} {thread or ''}")
@@ -29,7 +30,9 @@ def take_in(store: Store, keyed: Sequence[tuple[str, str]], outside: Outside, th
             if earlier := store.messages.with_key(key):
                 messages.append(earlier)
                 continue
-            about = replace(outside, opens_thread=not (thread and store.messages.latest_in(id, 1)))
+            about = replace(
+                outside, opens_thread=outside.opens_thread and not (thread and store.messages.latest_in(id, 1))
+            )
             gists = {monitor.name: _gist(monitor, text) for monitor in monitors}
             refusals = {m.name: refusal(m, about, text) or _excess(store, m, gists[m.name], now) for m in monitors}
             reasons = [f"{name} filtered it out: {why}" for name, why in refusals.items() if why]

@@ -9,11 +9,14 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 from sagent.errors import explained
+from sagent.intake.backlog import Backlog
 from sagent.intake.sorting import turn_of
 from sagent.intake.unsealing import Keys, digest_of, unseal
-from sagent.records import Arrival, FeedItem, now, today
+from sagent.records import FeedItem, now, today
 from sagent.relay.line import Line
 from sagent.relay.wire import PING_SECONDS, Parcel, bundle
+from sagent.store.relaying import RELAY
+from sagent.team import Arrival
 from sagent.text import counted, fitting
 from sagent.waking import deadline_or_wake
 from sagent.worker.services import Services
@@ -26,9 +29,9 @@ _REPLIES_AT_ONCE, _REPLY_TOKENS_AT_ONCE = 200, 300_000
 
 
 class Link:
-    def __init__(self, services: Services, keys: Keys, on_change: Callable[[], None]) -> None:
+    def __init__(self, services: Services, backlog: Backlog, keys: Keys, on_change: Callable[[], None]) -> None:
         self._services, self._store, self._on_change = services, services.store, on_change
-        self.keys = keys
+        self._backlog, self.keys = backlog, keys
         self.trouble: str | None = "Connecting."
         self.last_heard: str = self._store.mark("relay heard") or now()
         self.refused = 0
@@ -73,7 +76,7 @@ class Link:
                 away_since = self.last_heard
                 await asyncio.sleep(asked + 1 - time.time() if time.time() >= asked else 0)  # a relay that never waits
             elif end is not None and (not parcels or ack >= end):
-                self._release(away_since)
+                self._backlog.caught_up(RELAY, away_since)
                 wait, end, away_since = PING_SECONDS, None, self.last_heard
             else:
                 wait = 0
@@ -101,16 +104,6 @@ class Link:
                         arrival.params["text"] = mask(str(arrival.params["text"]))
                     relaying.hold(arrival, turn_of(arrival))
         return int(parcels[-1].label["number"])
-
-    def _release(self, away_since: str) -> None:
-        """One live message must not prolong a catching up, or steady talk would hold its tasks for ever."""
-        if held := self._store.relaying.count_held():
-            with self._store.transaction(durable=False):
-                if not (earlier := self._store.mark("catching up")) or held > 1:
-                    self._store.set_mark(
-                        "catching up", {"since": earlier["since"] if earlier else away_since, "last": None}
-                    )
-                self._store.relaying.release()
 
     def _heard(self) -> None:
         self.trouble, self.last_heard, self._pause = None, now(), _FIRST_PAUSE

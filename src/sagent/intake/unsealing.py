@@ -7,10 +7,11 @@ from contextlib import suppress
 from datetime import datetime
 from urllib.parse import unquote_plus
 
-from sagent.records import Arrival, Sender
+from sagent.records import Sender
 from sagent.relay import codes, sealing
 from sagent.relay.wire import Parcel
-from sagent.text import clip, readable_output, storable_json
+from sagent.team import Arrival
+from sagent.text import clip, readable_output, storable, storable_json
 
 _LONGEST_WEBHOOK = 200_000  # characters that are kept
 _OLDEST_SECONDS = 10 * 366 * 86_400
@@ -60,7 +61,7 @@ def unseal(keys: Keys, sender: Sender, parcel: Parcel) -> Arrival | None:
             # The headers are outside the signature, so only the body says whether this is new, or who wrote it.
             text = parcel.body.decode(errors="replace")
             text = unquote_plus(text.removeprefix("payload=")) if text.startswith("payload=%7B") else text  # a form
-            params = _author(text) | {"text": readable_output(clip(text, _LONGEST_WEBHOOK))}
+            params = about_webhook(text) | {"text": readable_output(clip(text, _LONGEST_WEBHOOK))}
             return Arrival(
                 sender.id, hashlib.sha256(parcel.body).hexdigest(), _time(parcel.label["at"]), "hook", params
             )
@@ -71,12 +72,15 @@ def digest_of(arrival: Arrival) -> bytes:
     return hashlib.sha256(f"{arrival.sender} {arrival.request}".encode()).digest()[:16]
 
 
-def _author(body: str) -> dict[str, str | bool]:
-    """As a forge names it."""
+def about_webhook(body: str) -> dict[str, str | bool]:
+    """Its author and its repository, as a forge names them."""
+    about: dict[str, str | bool] = {}
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        sender = storable_json(json.loads(body)["sender"])
-        return {"author": str(sender["login"])[:100], "is_person": sender.get("type") != "Bot"}
-    return {}
+        event = json.loads(body)
+        about["project"] = storable(str((event.get("repository") or {}).get("full_name", ""))[:200])
+        about["author"] = storable(str(event["sender"]["login"])[:100])
+        about["is_person"] = event["sender"].get("type") != "Bot"
+    return about
 
 
 def _time(claimed: float) -> str:

@@ -64,7 +64,12 @@ def keep(store: Store, key: str, note: Note, tokens: int) -> Note:
 
 def keep_findings(store: Store, task: Task) -> None:
     """Routine runs would crowd the rest out, and others' words must not reach the owner's tasks."""
-    if not (task.repo and task.report and task.report.findings) or not task.is_the_owners or task.schedule:
+    if (
+        not (task.repo and task.report and task.report.findings)
+        or not task.is_the_owners
+        or task.schedule
+        or task.steered_by
+    ):
         return
     repo, text = repo_scope(task.repo), one_line(task.report.findings, LONGEST_NOTE)
     kept = store.notes.add(task.report.id or task.id, Note(kind="finding", text=text, repo=repo, source=task.id))

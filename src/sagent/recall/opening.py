@@ -79,8 +79,10 @@ def _route(store: Store, record: Record) -> str:
         return " ".join(record.notes) * record.silent
     if not isinstance(record, Message) or record.sender == "sagent":
         return ""
+    if record.passed_to:
+        return f"went straight to {', '.join(record.passed_to)}, which followed its thread"
     if record.by_code:
-        return f"was answered by code, in {record.reply}" if record.reply else "was dropped: its token was revoked"
+        return f"was answered by code, in {record.reply}" if record.reply else "was dropped: its sender was removed"
     if not record.outside:
         return "went to the Router: it was addressed to sagent" + f", and answered in {record.reply}" * bool(
             record.reply

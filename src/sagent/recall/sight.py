@@ -26,9 +26,21 @@ def sight_of(store: Store, task: Task) -> Sight:
         {task.id, task.after or task.id, *task.threads, *task.related, notes_of(None), notes_of(repo_scope(task.repo))},
         bool(task.monitor),
     )
-    if task.member:  # its report goes to them
-        owners.discard(notes_of(None))
-    while task.follows:
-        task = store.tasks.get(task.follows)
-        owners |= {task.id, *task.threads, *task.related}
+    earlier = task
+    while earlier.follows:
+        earlier = store.tasks.get(earlier.follows)
+        owners |= {earlier.id, *earlier.threads, *earlier.related}
+    if task.member or task.is_shared:  # its report goes to others
+        owners = {task.id, notes_of(repo_scope(task.repo)), *(id for id in owners if _is_shared(store, id))}
     return Sight(frozenset(owners), strangers)
+
+
+def _is_shared(store: Store, id: str) -> bool:
+    if id.startswith("th"):
+        return not store.messages.is_private(id)
+    return id.startswith("t") and began_in_public(store, store.tasks.get(id))
+
+
+def began_in_public(store: Store, task: Task) -> bool:
+    """Else its brief holds what the owner said in private."""
+    return bool(task.member or (task.request and store.messages.get(task.request).is_shared))

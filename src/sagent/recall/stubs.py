@@ -29,7 +29,7 @@ def stub_of(store: Store, record: Record) -> Stub:
             sender = (
                 " in ".join(filter(None, [record.outside.author, record.outside.source]))
                 if record.outside
-                else _SENDERS[record.sender]
+                else record.member or _SENDERS[record.sender]
             )
             about, text, owner = f"message from {sender}", record.text, record.owner
         case Task():

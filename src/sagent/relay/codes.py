@@ -2,28 +2,13 @@
 
 import base64
 import zlib
-from urllib.parse import urlsplit
 
 from sagent.errors import SagentError
-from sagent.network import is_loopback
+from sagent.network import checked_url
 
 INVITATION, TOKEN = "sagent-invite-", "sagent-token-"
 SECRET_BYTES = 32
 _MADE_BY = {INVITATION: ("an invitation", "`sagent relay invite`"), TOKEN: ("a token", "`sagent relay pair`")}
-
-
-def checked_url(typed: str) -> str:
-    url = typed.strip().rstrip("/")
-    try:
-        parts = urlsplit(url)
-        is_sound = parts.scheme in ("http", "https") and parts.port != 0 and url.isprintable() and " " not in url
-    except ValueError:
-        is_sound = False
-    if not is_sound or not parts.hostname or parts.username or parts.query or parts.fragment:
-        raise SagentError(f"{url[:80]} is not a relay's address.", "Write it like https://relay.example.com.")
-    if parts.scheme == "http" and not is_loopback(parts.hostname):
-        raise SagentError(f"{url} is plain HTTP, which is refused except on loopback.", "Put the relay behind TLS.")
-    return url
 
 
 def pack(kind: str, url: str, secret: bytes) -> str:

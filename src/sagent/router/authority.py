@@ -1,14 +1,10 @@
-"""On whose word the Router acts. While a member's message is in the turn, code narrows what its tools can reach."""
-
-import re
+"""On whose word the Router acts. While others can read the answer, code narrows what its tools can reach."""
 
 from sagent.errors import SagentError
-from sagent.recall.sight import ROUTERS, Sight
+from sagent.recall.privacy import quote_finder
+from sagent.recall.sight import ROUTERS, Sight, began_in_public
 from sagent.records import Message
 from sagent.store import Store
-
-_QUOTED_WORDS = 6
-_TELLING_WORD = re.compile(r"(?=\S*\d)(?=\S*[^\W\d])\S{10,}")  # a password or a token, say
 
 
 class Authority:
@@ -18,7 +14,7 @@ class Authority:
     def request(self, id: str) -> Message:
         """The message that asked. A member must not be able to have an old one of the owner's named instead."""
         turn = self._store.messages.unanswered("read")
-        if not id.strip() and len({each.thread if each.sender == "member" else "" for each in turn}) > 1:
+        if not id.strip() and len({(each.thread, each.member) if each.is_shared else None for each in turn}) > 1:
             raise SagentError(
                 "More than one person is asking.", "Give `request`: the id of the message that this is for."
             )
@@ -27,35 +23,34 @@ class Authority:
             raise SagentError(f"{id} is not a message from the person.", "Give the id of the message that asked.")
         if message.remote and message.remote.device not in self._store.relaying.senders():
             raise SagentError(f"The token that sent {message.id} has been revoked.", "Do nothing for it.")
-        if message.sender == "owner" and message not in turn and any(each.sender == "member" for each in turn):
-            raise SagentError(f"A member is asking, and {id} is the owner's.", "Give the id of the member's message.")
+        if message.place and not self._store.members.named(message.place.author):
+            raise SagentError(f"Whoever wrote {message.id} is no longer a member.", "Do nothing for it.")
+        self.require_near(message)
         return message
 
-    def sight(self) -> Sight:
-        members = [message for message in self._store.messages.unanswered("read") if message.sender == "member"]
-        if not members:
-            return ROUTERS
-        threads = {message.thread for message in members}
-        tasks = {
-            task.id for task in self._store.tasks.newest(200) if task.member and threads.intersection(task.threads)
+    def require_near(self, message: Message) -> None:
+        """A member's words must not be able to make the Router act for another, or speak somewhere else."""
+        turn = self._store.messages.unanswered("read")
+        is_near = message in turn or (message.thread, message.member) in {
+            (m.thread, m.member) for m in turn if m.member
         }
+        if not is_near and any(each.member for each in turn):
+            whose = "the owner's" if message.sender == "owner" else "another's"
+            raise SagentError(
+                f"A member is asking, and {message.id} is {whose}.", "Give the id of the member's message."
+            )
+
+    def sight(self) -> Sight:
+        threads = {message.thread for message in self._store.messages.unanswered("read") if message.is_shared}
+        if not threads:
+            return ROUTERS
+        there = (task for task in self._store.tasks.newest(200) if threads.intersection(task.threads))
+        tasks = {task.id for task in there if began_in_public(self._store, task)}
         return Sight(frozenset(threads | tasks), strangers=False)
 
     def refuse_quotes(self, text: str, to: Message) -> None:
-        """Of what the owner has said lately, or has had remembered, and the member has not said too."""
-        if to.sender != "member":
-            return
-        private = [message.text for message in self._store.messages.newest_from_owner(200)]
-        private += [note.text for note in self._store.notes.kept("instruction", "note")]
-        theirs = " ".join(
-            message.text for message in self._store.messages.latest_in(to.thread, 50) if message.sender == "member"
-        )
-        quoted = _marks(text) - _marks(theirs)
-        if any(quoted & _marks(words[:20_000]) for words in private):
+        """With only the owner in the turn, what they have just asked to be passed on is their say."""
+        turn = self._store.messages.unanswered("read")
+        asked = [] if any(message.is_shared for message in turn) else [message.text for message in turn]
+        if to.is_shared and quote_finder(self._store, [to.thread], " ".join(asked))(text):
             raise SagentError("That quotes what the owner said in private.", "Leave it out.")
-
-
-def _marks(text: str) -> set[object]:
-    words = re.findall(r"\w+", text.lower())
-    runs = zip(*(words[start:] for start in range(_QUOTED_WORDS)), strict=False)
-    return {*runs, *(word.strip(".,;:!?\"'`()") for word in _TELLING_WORD.findall(text))}

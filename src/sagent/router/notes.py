@@ -21,9 +21,11 @@ def describe_message(store: Store, message: Message, window: int) -> str:
         folder = os.path.relpath(origin.folder, origin.repo)
         place = f"typed in {store.repos.name_of(origin.repo)}" + ("" if folder == "." else f", folder {folder}")
     when = datetime.fromisoformat(message.at).strftime("%a %Y-%m-%d %H:%M")
-    text = fit(message.text, min(_MESSAGE_TOKENS, window // 3), f"recall {message.id}")
-    if message.remote:  # short, since hundreds may come at once
-        who = f"the member {message.remote.name}" if message.sender == "member" else message.remote.name
+    text = fit(message.words, min(_MESSAGE_TOKENS, window // 3), f"recall {message.id}")
+    if message.via:  # short, since hundreds may come at once
+        who = f"the member {message.via}" if message.member else "the person" if message.place else message.via
+        who += f", in {message.place} ({message.thread})," if message.place else ""
+        text += f"\n({message.returned})" * bool(message.returned)
         repo = f" in {store.repos.name_of(origin.repo)}" if origin and origin.repo else ""
         text = text.replace("\n", "\n  ")  # so that none of its lines can pass for the heading of another message
         return f"[{message.id}, {ago(message.at)} ago, from {who}{repo}]\n{' ' * text.startswith('[')}{text}"
@@ -54,6 +56,15 @@ def take_feed_notes(store: Store, tokens: int) -> str:
         store.set_mark("feed told", int(items[0].id[1:]))
     lines = [_describe_item(item) for item in items if item.schedule]
     return _section("what schedules have told the person", lines, tokens)
+
+
+def take_passed_notes(store: Store, tokens: int) -> str:
+    """The follow-ups that have gone straight to Workers since this was last called."""
+    messages = [message for message in map(store.messages.get, store.mark("passed") or ()) if message.passed_to]
+    if store.mark("passed"):
+        store.set_mark("passed", None)
+    lines = [f"{m.id} from {m.via} to {', '.join(m.passed_to)}: {one_line(m.text, 100)}" for m in messages]
+    return _section("already passed to their tasks", lines, tokens)
 
 
 def describe_watchers(store: Store, tokens: int) -> str:
@@ -101,6 +112,7 @@ def _describe_task(store: Store, task: Task) -> str:
     elif task.state is State.WAITING:
         detail = " ".join(f"{id}: {store.feed.get(id).text}" for id in store.feed.awaited_by(task.id))
     repo = f" in {store.repos.name_of(task.repo)}" if task.repo else ""
+    repo += f", for {task.member}" * bool(task.member) + ", in a pull request" * task.is_in_review
     repo += f", from the schedule {task.schedule}" * bool(task.schedule)
     said = f". {one_line(detail, _LONGEST_SUMMARY)}" if detail else ""
     return f'{task.id} "{task.title}"{repo}: {task.state}{said}' + "".join(f" ({id})" for id in ids)

@@ -41,6 +41,7 @@ class Reading:
         parts = [
             notes.describe_tasks(store, "task notes", store.tasks.take_unseen(notes.MOST_TASKS), window // 10),
             notes.take_feed_notes(store, window // 40),
+            notes.take_passed_notes(store, window // 40),
             notes.describe_tasks(store, "similar tasks", similar, window // 40),
             *fitting((self._neighbours(message, entries) for message in firsts), window // 40),
             _away(backlog["since"], batch) if backlog else "",
@@ -71,12 +72,12 @@ class Reading:
 
 
 def is_clear(message: Message) -> bool:
-    return message.sender == "owner" and message.text.strip().lower() == _CLEAR
+    return message.is_private and message.text.strip().lower() == _CLEAR
 
 
 def _away(since: str, batch: Sequence[Message]) -> str:
     """One message that has only just been sent is no catching up."""
-    relayed = [message for message in batch if message.remote]
+    relayed = [message for message in batch if message.via]
     ages = [(datetime.now().astimezone() - datetime.fromisoformat(message.at)).total_seconds() for message in relayed]
     if len(ages) < 2 and max(ages, default=0) < _STALE_SECONDS:
         return ""

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 PROMPT = Path(__file__).with_name("prompt.md").read_text()
 _MOST_STEPS = 30  # for one batch; some models make a single call in each
 _MOST_RESUMES = 5
+_REMINDER = "[Your plain text reaches only the terminal, so {} has had no answer. Use `reply`, or say nothing.]"
 _PAUSE_AFTER_FAULT_SECONDS = 5
 
 
@@ -37,6 +38,8 @@ class Router:
         self._outage: Outage | None = None
         self._steps = 0
         self._reading, self._on_caught_up = Reading(self._store), control.look_at_queue
+        self._reminder = ""
+        self._store.listeners.append(lambda event: self.wake() if event.change == "returned" else None)
         services.outages.on_retry.append(self.wake)
         services.budget.on_room = self.wake
 
@@ -107,6 +110,9 @@ class Router:
                 raise LimitReached(f"This message was given up on after {_MOST_RESUMES} restarts.", "Send it again.")
             if not read or self._history.awaits_reply:  # else a crash came between the reply and its delivery
                 await self._agent.run()
+                if unanswered := self._left_in_silence():
+                    self._reminder = _REMINDER.format(", ".join(unanswered))
+                    await self._agent.run()
         except (Outage, StorageError):
             raise
         except Exception as error:  # noqa: BLE001
@@ -115,6 +121,13 @@ class Router:
             *earlier, last = self._history.entries
             spoken = [entry.text.strip() for entry in (*_open_turn(earlier), last) if isinstance(entry, Reply)]
             self._answer("\n\n".join(filter(None, spoken)))
+
+    def _left_in_silence(self) -> list[str]:
+        """The messages from channels, if the Router has only spoken to the terminal and done nothing."""
+        *earlier, last = self._history.entries
+        calls = {call.name for entry in _open_turn(earlier) if isinstance(entry, Reply) for call in entry.calls}
+        is_idle = last.text.strip() and calls <= {"recall", "search"}
+        return [message.id for message in self._store.messages.unanswered("read") if message.place and is_idle]
 
     def _answer(self, text: str, failed: bool = False) -> Message:
         """The plain text is for the owner alone. Failing that, a message gets the last `reply` in its thread."""
@@ -134,7 +147,10 @@ class Router:
                     if is_for_them
                     else replies.get(message.thread, own)
                 )
-                if not message.reply:
+                if message.place:  # nothing but `reply` reaches a channel, and its reaction was the receipt
+                    if failed and not message.reply:
+                        self._store.outbox.add(message.place, self._receipt(message, failed), f"failed {own.id}")
+                elif not message.reply:
                     is_private = message.sender == "member" and reply is own
                     messages.send_back(
                         message, self._receipt(message, failed) if is_private else reply.text, reply.failed
@@ -182,7 +198,8 @@ class Router:
     def take_news(self) -> str:
         if news := self._reading.take(self.window_tokens(), self._history.entries):
             self._steps = 0
-        return news
+        reminder, self._reminder = self._reminder, ""
+        return "\n\n".join(filter(None, [reminder, news]))
 
     def is_interrupted(self) -> bool:
         return False

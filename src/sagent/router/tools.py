@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 
 from sagent.agent.tools import Change, Tool
+from sagent.channels.wording import MOST_WORDS, count_words
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.recall import memory
@@ -12,9 +13,9 @@ from sagent.recall.tools import RecallTools
 from sagent.records import FeedItem, Message, Note, Origin, Task
 from sagent.router import proposals
 from sagent.router.authority import Authority
-from sagent.worker import dispatch
+from sagent.worker import dispatch, threads
 from sagent.worker.control import Control
-from sagent.worker.members import require_shared
+from sagent.worker.members import is_shared_with, require_shared
 from sagent.worker.services import Services
 
 _MOST_RELATED = 5
@@ -50,10 +51,19 @@ class RouterTools:
         message = self._authority.request(request)
         assert message.origin
         origin = self._origin(repo, message.origin) if repo.strip() else message.origin
-        if (member := _member(message)) and (origin.repo != message.origin.repo or uncommitted or model):
+        is_chat = message.place and message.place.is_chat
+        is_theirs = (
+            is_shared_with(self._store, origin.repo, message.via or "")
+            if is_chat
+            else origin.repo == message.origin.repo
+        )
+        if (member := message.member) and (not is_theirs or uncommitted or model):
             raise SagentError(
-                f"{member} is a member, who can ask only for committed work in the repository shared with them."
+                f"{member} is a member, who can ask only for committed work in a repository shared with them."
             )
+        if message.is_shared and uncommitted:
+            raise SagentError("Others read that thread, so uncommitted work is not for it.")
+        forge = self._store.channels.forge_for(origin.repo) if message.place and message.is_shared else None
         self._authority.refuse_quotes(f"{title}\n{brief}", message)
         ids = related.replace(",", " ").split() if isinstance(related, str) else related
         wish = Task(
@@ -61,17 +71,21 @@ class RouterTools:
             origin=origin,
             request=message.id,
             threads=_threads((), message, origin.repo),
-            related=tuple(dict.fromkeys(self._task(id, message).id for id in ids[:_MOST_RELATED])),
-            after=self._task(after, message).id if after.strip() else None,
+            related=tuple(dict.fromkeys(self._source(id, message) for id in ids[:_MOST_RELATED])),
+            after=self._source(after, message) if after.strip() else None,
             model=model.strip(),
             member=member,
+            is_shared=bool(message.place) and message.is_shared,
+            base=forge.base if forge else None,
             read_only=read_only,
             uncommitted=uncommitted and not read_only,
         )
-        plan = await dispatch.plan(self._services, wish, message.text, brief)
+        plan = await dispatch.plan(self._services, wish, message.words, brief)
 
         def apply(key: str) -> str:
             task = self._control.start(plan, key)
+            if message.place and not message.place.is_direct:
+                threads.subscribe(self._store, task, message.thread)
             where = f"in {self._store.repos.name_of(task.repo)}" if task.repo else "in a scratch folder (no repository)"
             dirty = " The checkout has uncommitted edits, which it does not see: say so." if task.dirty else ""
             return f"Started {task.id} {where}.{dirty}"
@@ -84,21 +98,20 @@ class RouterTools:
         assert message.origin
         steered, words = self._task(task, message), message.text.strip()
         self._authority.refuse_quotes(text, message)
-        is_theirs = steered.member == _member(message)  # else it is a member's, who must not get the owner's words
+        is_theirs = message.is_shared or not steered.member  # a member's task must not get the owner's private words
         told = (
             f"{text}\n\n(In their own words, which may cover other tasks too: {words})"
             if is_theirs and text.strip() != words
             else text
         )
         id = steered.id
-        tell = await self._control.telling(id, told, message.origin.shell, by_person=False, member=_member(message))
+        tell = await self._control.telling(id, told, message.origin.shell, by_person=False, member=message.member)
 
         def apply(key: str) -> str:
             reached = tell(key)
-            threads = _threads(reached.threads, message, reached.repo) if is_theirs else reached.threads
-            self._store.tasks.update(
-                reached.id, threads=threads, told_by=message.id if message.remote else reached.told_by
-            )
+            if is_theirs:
+                reached = self._store.tasks.update(reached.id, threads=_threads(reached.threads, message, reached.repo))
+            threads.note_steering(self._store, reached, message)
             return f"Told {id}." if reached.id == id else f"{id} is merged, so {reached.id} was started to follow it."
 
         return Change(apply)
@@ -109,11 +122,14 @@ class RouterTools:
         return Change(lambda _: f"Stopped {self._control.stop(id).id}.")
 
     async def reply(self, to: str, text: str) -> Change:
-        """Answer a message from a member or another device, by its id. Members never see your plain text."""
+        """Answer a message that was not typed in the terminal, by its id. In a chat, 100 words at most."""
         message, text = self._store.messages.get(to), self._services.access.mask(text.strip())
         if message.sender not in ("owner", "member") or not text:
             raise SagentError("Give the id of a person's message, and some text.")
+        self._authority.require_near(message)
         self._authority.refuse_quotes(text, message)
+        if message.place and message.place.is_chat and (count := count_words(text)) > MOST_WORDS:
+            raise SagentError(f"That is {count} words, and was not sent.", f"Say it in {MOST_WORDS}.")
 
         def apply(key: str) -> str:
             self._store.messages.mark(message.id, reply=self._store.messages.reply(key, message, text).id)
@@ -151,7 +167,7 @@ class RouterTools:
         origin = message.origin
         assert origin
         proposal, text = await proposals.prepare(self._services, command, origin)
-        text = f"The member {member} asks for this. {text}" if (member := _member(message)) else text
+        text = f"The member {member} asks for this. {text}" if (member := message.member) else text
         item = FeedItem(kind="approval", text=text, repo=origin.repo, proposal=proposal)
         return Change(lambda _: f"{self._store.feed.open(f'proposal:{proposal}', item).id} asks the person:\n{text}")
 
@@ -159,9 +175,15 @@ class RouterTools:
         task = self._store.tasks.get(id)
         if task.is_on_trial and not stopping:
             raise SagentError(f"{task.id} is a monitor's, and has proved nothing.", "Only the person can take it up.")
-        if member := _member(message):
-            require_shared(task, member)
+        require_shared(self._store, task, message)
         return task
+
+    def _source(self, id: str, message: Message) -> str:
+        """A task whose report a new one is to be given."""
+        task = self._task(id, message)
+        if message.is_shared and not (task.member or task.is_shared):
+            raise SagentError(f"{task.id} is private, and others read that thread.", "Leave it out.")
+        return task.id
 
     def _origin(self, repo: str, typed_at: Origin) -> Origin:
         named = repo.strip()
@@ -173,10 +195,6 @@ class RouterTools:
             known = ", ".join(self._store.repos.newest(30)) or "none"
             raise SagentError(f"{repo} is not a repository.", f"The known ones: {known}. Otherwise ask for its path.")
         return typed_at if origin.folder == typed_at.repo else replace(origin, shell=typed_at.shell)
-
-
-def _member(message: Message) -> str | None:
-    return message.remote.name if message.remote and message.sender == "member" else None
 
 
 def _threads(known: tuple[str, ...], message: Message, repo: str | None) -> tuple[str, ...]:

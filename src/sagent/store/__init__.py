@@ -19,6 +19,7 @@ from sagent.store.repos import Repos
 from sagent.store.secrets import Secrets
 from sagent.store.spills import Spills
 from sagent.store.tasks import Tasks
+from sagent.store.team import Channels, Members, Outbox, Subscriptions
 from sagent.store.transcripts import Transcript
 from sagent.store.usage import Ledger
 from sagent.store.watching import Monitors, Schedules
@@ -31,7 +32,9 @@ class Store(Database):
         self.index = Index(self)
         self.pages = Pages(self, self.index)
         self.relaying = Relaying(self)
-        self.messages = Messages(self, self.pages, self.relaying)
+        self.channels, self.members = Channels(self), Members(self)
+        self.subscriptions, self.outbox = Subscriptions(self), Outbox(self)
+        self.messages = Messages(self, self.pages, self.relaying, self.outbox)
         self.tasks = Tasks(self, self.pages, Task)
         self.feed = Feed(self, self.pages, FeedItem)
         self.notes = Notes(self, self.pages, Note)

@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 import zlib
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -67,6 +68,7 @@ def put_in_place(folder: Path, home: Home) -> Path:
     """No daemon may be running. Returns the folder that holds what was there before."""
     with closing(Store(folder / _DATABASE)) as store:
         _keep_relay(store, home.database)
+        _keep_team(store, home.database)
     aside = Path(tempfile.mkdtemp(prefix=f"before-restore-{datetime.now().astimezone():%Y%m%d}-", dir=home.state))
     for file in sorted(home.state.glob(f"{_DATABASE}*"), reverse=True):
         file.rename(aside / file.name)
@@ -95,6 +97,18 @@ def _keep_relay(store: Store, replaced: Path) -> None:
         store.feed.open("relay:restored", FeedItem(kind="notice", text=text))
 
 
+def _keep_team(store: Store, replaced: Path) -> None:
+    """Whoever has been removed since must stay out, and what was waiting to be posted may have been."""
+    try:
+        store.channels.adopt(replaced)
+    except StorageError:
+        if names := [channel.name for channel in store.channels.all()]:
+            text = f"The backup's members and channels were not restored: {', '.join(names)}.\nAdd them afresh."
+            store.feed.open("channels:restored", FeedItem(kind="notice", text=text))
+        store.channels.forget_all()
+    store.outbox.empty()
+
+
 def _halt(store: Store) -> None:
     """What was under way then may have been finished since, so none of it goes on unasked."""
     with store.transaction():
@@ -107,7 +121,9 @@ def _halt(store: Store) -> None:
                 )
                 text = f"{task.id} ({task.title}) was under way when the backup was made, and has not been resumed."
                 store.feed.open(f"restored:{task.id}", FeedItem(kind="notice", task=task.id, repo=task.repo, text=text))
-            elif task.phase:
+            if task.pull and task.pull.is_open:
+                store.tasks.update(task.id, pull=replace(task.pull, state="left"))
+            if task.phase:
                 store.tasks.update(task.id, phase=None)
         for monitor in store.monitors.all():
             store.monitors.give_up(monitor.name, "a backup was restored")

@@ -78,6 +78,16 @@ class Database:
             for action in actions:
                 action()
 
+    @contextmanager
+    def attached(self, path: Path) -> Iterator[None]:
+        """A transaction in which another database can be read as `other`."""
+        self.rows("ATTACH ? AS other", str(path))
+        try:
+            with self.transaction():
+                yield
+        finally:
+            self.rows("DETACH other")
+
     def after_commit(self, action: Callable[[], object]) -> None:
         self._after_commit.append(action)
 

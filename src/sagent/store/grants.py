@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sagent.errors import SagentError
+from sagent.paths import repo_scope
 from sagent.records import Grant, Rule, now
 from sagent.store.database import Database
 
@@ -35,6 +36,9 @@ class Grants:
 
     def applying_to(self, repo: str) -> list[Grant]:
         return [grant for grant in self.all() if grant.repo in (None, repo)]
+
+    def opens_pulls(self, checkout: str | None) -> bool:
+        return any((rule.kind, rule.repo) == ("publish", repo_scope(checkout)) for rule in self.rules())
 
     def rules(self) -> list[Rule]:
         return [Rule(repo or None, *rest) for repo, *rest in self._db.rows("SELECT * FROM rules ORDER BY 1, 2, 3")]

@@ -23,6 +23,18 @@ class Letters:
         sql = "SELECT 1 FROM letters WHERE task = ? AND read = 0 AND kind = coalesce(?, kind) LIMIT 1"
         return bool(self._db.rows(sql, task, kind))
 
+    def unread_keys(self, task: str, prefix: str) -> list[str]:
+        sql = "SELECT key FROM letters WHERE task = ? AND read = 0 AND key LIKE ? ORDER BY number"
+        return [key for (key,) in self._db.rows(sql, task, f"{prefix}%")]
+
+    def direct_steering(self, task: str) -> list[str]:
+        """What it was told other than through a thread that it follows."""
+        sql = "SELECT text FROM letters WHERE task = ? AND kind = 'steer' AND key NOT LIKE 'passed %'"
+        return [text for (text,) in self._db.rows(sql, task)]
+
+    def remove(self, key: str) -> None:
+        self._db.rows("DELETE FROM letters WHERE key = ?", key)
+
     def take(self, task: str) -> list[Letter]:
         sql = "UPDATE letters SET read = 1 WHERE task = ? AND read = 0 RETURNING number, kind, text, at"
         return [Letter(*row) for row in sorted(self._db.rows(sql, task))]

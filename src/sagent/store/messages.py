@@ -7,6 +7,7 @@ from sagent.store.database import Database
 from sagent.store.pages import Pages
 from sagent.store.relaying import Relaying
 from sagent.store.table import Table
+from sagent.store.team import Outbox
 from sagent.text import clip
 
 _LONGEST_SENT = 50_000
@@ -15,9 +16,9 @@ _LONGEST_SENT = 50_000
 class Messages(Table[Message]):
     name, letter, noun, hint = "messages", "m", "message", "Use an id that the conversation has shown."
 
-    def __init__(self, database: Database, pages: Pages, relaying: Relaying) -> None:
+    def __init__(self, database: Database, pages: Pages, relaying: Relaying, outbox: Outbox) -> None:
         super().__init__(database, pages, Message)
-        self._relaying = relaying
+        self._relaying, self._outbox = relaying, outbox
 
     def add(self, key: str, message: Message) -> Message:
         """Store a message, unless its key was seen before."""
@@ -25,13 +26,13 @@ class Messages(Table[Message]):
             if earlier := self.with_key(key):
                 return earlier
             message = self._insert(key, message)
-            self._pages.add(message.id, message.owner, message.text)
+            self._pages.add(message.id, message.owner, message.words)
             if not message.outside:  # which is no part of the conversation
                 self._db.emit("message", message.id, "created")
             return message
 
     def reply(self, key: str, to: Message, text: str, failed: bool = False) -> Message:
-        """It goes to the thread of the message that it answers, and to that message's device."""
+        """It goes to the thread of the message that it answers, and to that message's device or channel."""
         with self._db.transaction():
             reply = self.add(
                 key, Message(sender="sagent", text=text, thread=to.thread, status="answered", failed=failed)
@@ -40,6 +41,8 @@ class Messages(Table[Message]):
             return reply
 
     def send_back(self, to: Message, text: str, failed: bool = False) -> None:
+        if to.place and text:
+            self._outbox.add(to.place, text)
         if to.remote:
             cause, _, fix = text.rpartition("\n")
             self._relaying.post(
@@ -68,10 +71,21 @@ class Messages(Table[Message]):
     def unanswered(self, status: str, limit: int = -1) -> list[Message]:
         return self._select("status != 'answered' AND status = ? ORDER BY number LIMIT ?", status, limit)
 
+    def unanswered_in(self, thread: str) -> list[Message]:
+        return self._select("status != 'answered' AND +thread = ? LIMIT 1", thread)
+
     def thread_for(self, key: str) -> str:
         find = "SELECT number FROM threads WHERE key = ?"
         make = "INSERT INTO threads (key) VALUES (?) RETURNING number"
         return f"th{self._db.value(find, key) or self._db.value(make, key)}"
+
+    def is_private(self, thread: str) -> bool:
+        """Whether it is the owner's terminal, device or direct messages."""
+        said = self._select("thread = ? AND json_extract(body, '$.sender') != 'sagent' LIMIT 1", thread)
+        return any(message.is_private for message in said)
+
+    def has_thread(self, key: str) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM threads WHERE key = ?", key))
 
     def name_of_thread(self, number: int) -> str | None:
         key: str | None = self._db.value("SELECT key FROM threads WHERE number = ?", number)
@@ -94,7 +108,11 @@ class Messages(Table[Message]):
 
     def from_source(self, source: str, before: str | None, limit: int) -> list[Message]:
         """The newest first. The source * is all of them."""
-        which, names = ("+source IS NOT NULL", []) if source == "*" else ("source = ?", [source])
+        which, names = (
+            ("+source IS NOT NULL", [])
+            if source == "*"
+            else ("(source = ? OR (source > ? AND source < ?))", [source, f"{source}:", f"{source};"])
+        )
         last = int(before[1:]) if before else 1 << 62
         return self._select(f"{which} AND number < ? ORDER BY number DESC LIMIT ?", *names, last, limit)
 

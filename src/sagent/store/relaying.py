@@ -1,4 +1,4 @@
-"""The daemon's end of the relay: who may send, what has come, and what is to go back."""
+"""The daemon's end of the relay: who may send, and what is to go back. And the inbox, which channels fill too."""
 
 import json
 import os
@@ -8,10 +8,12 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from sagent.errors import SagentError
-from sagent.records import Arrival, Remote, Sender, now
+from sagent.records import Remote, Sender, now
 from sagent.store.database import Database
+from sagent.team import Arrival
 
 _SENDER, _ARRIVAL = TypeAdapter(Sender), TypeAdapter(Arrival)
+RELAY = "relay"  # as a source of arrivals
 _BATCH_BYTES = 200_000
 
 
@@ -47,15 +49,23 @@ class Relaying:
         """True only the first time that it is asked."""
         return bool(self._db.rows("INSERT OR IGNORE INTO taken VALUES (?) RETURNING 1", digest))
 
-    def hold(self, arrival: Arrival, turn: str) -> None:
-        self._db.rows("INSERT INTO inbox (turn, body) VALUES (?, ?)", turn, _ARRIVAL.dump_json(arrival).decode())
+    def was_taken(self, digest: bytes) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM taken WHERE digest = ?", digest))
+
+    def hold(self, arrival: Arrival, turn: str, source: str = RELAY) -> None:
+        body = _ARRIVAL.dump_json(arrival).decode()
+        self._db.rows("INSERT INTO inbox (turn, body, source) VALUES (?, ?, ?)", turn, body, source)
 
     def count_held(self) -> int:
-        return int(self._db.value("SELECT count(*) FROM inbox WHERE released = 0"))
+        return int(self._db.value("SELECT count(*) FROM inbox WHERE released = 0 AND source = ?", RELAY))
 
-    def release(self) -> None:
-        self._db.rows("UPDATE inbox SET released = 1 WHERE released = 0")
+    def last_held(self, source: str) -> int:
+        return int(self._db.value("SELECT max(number) FROM inbox WHERE released = 0 AND source = ?", source) or 0)
+
+    def release(self, source: str, last: int) -> int:
         self._db.touch(self.INBOX)
+        sql = "UPDATE inbox SET released = 1 WHERE released = 0 AND source = ? AND number <= ? RETURNING 1"
+        return len(self._db.rows(sql, source, last))
 
     def released(self, turn: str, limit: int) -> dict[int, Arrival]:
         """The first ones; fewer if they are large."""
@@ -81,21 +91,18 @@ class Relaying:
     def leave(self) -> None:
         with self._db.transaction():
             self._db.set_mark("relay", None)
-            for table in ("senders", "inbox", "outbox"):
+            self._db.rows("DELETE FROM inbox WHERE source = ?", RELAY)
+            for table in ("senders", "outbox"):
                 self._db.rows(f"DELETE FROM {table} WHERE true")
 
     def adopt(self, other: Path) -> None:
         """Take over another database's tokens and what it has taken, which must never go back to an earlier day."""
-        self._db.rows("ATTACH ? AS other", str(other))
-        try:
-            with self._db.transaction():
-                for table in ("senders", "taken", "inbox"):
-                    self._db.rows(f"DELETE FROM main.{table} WHERE true")
-                    self._db.rows(f"INSERT INTO main.{table} SELECT * FROM other.{table}")
-                self._db.set_mark("relay", None)
-                self._db.rows("INSERT OR REPLACE INTO main.marks SELECT * FROM other.marks WHERE name LIKE 'relay%'")
-        finally:
-            self._db.rows("DETACH other")
+        with self._db.attached(other):
+            for table in ("senders", "taken", "inbox"):
+                self._db.rows(f"DELETE FROM main.{table} WHERE true")
+                self._db.rows(f"INSERT INTO main.{table} SELECT * FROM other.{table}")
+            self._db.set_mark("relay", None)
+            self._db.rows("INSERT OR REPLACE INTO main.marks SELECT * FROM other.marks WHERE name LIKE 'relay%'")
 
     def post(self, remote: Remote, **content: object) -> None:
         """For a device, about one of its requests."""

@@ -53,6 +53,9 @@ class Tasks(Table[Task]):
     def coming_after(self, id: str) -> list[Task]:
         return self._select("json_extract(body, '$.after') = ?", id)
 
+    def with_open_pull(self) -> list[Task]:
+        return self._select("json_extract(body, '$.pull.state') IN ('opening', 'open')")
+
     def newest(self, limit: int) -> list[Task]:
         return self._select("true ORDER BY number DESC LIMIT ?", limit)
 

@@ -18,7 +18,7 @@ from sagent.tui.chat import ChatScreen
 from sagent.tui.commands import run_command
 from sagent.tui.dashboard import Dashboard
 from sagent.tui.dialogs import Reading, Telling
-from sagent.tui.moves import Move
+from sagent.tui.moves import Move, is_in_review
 from sagent.tui.replay import Replay
 from sagent.tui.shell import take_over
 
@@ -65,7 +65,7 @@ class Acting:
 
     async def _call(self, move: Move) -> None:
         result = await self._host.ask(move.method, id=move.id, **move.params)
-        if said := result.get("said"):
+        if said := lines.pushed(result) if move.method == "tasks.pr" else result.get("said"):
             self._app.notify(printable(said), timeout=8, markup=False)
         # In the chat its card says what happened; on the dashboard its row has just left the feed.
         if move.method in _OUTCOMES and (result["news"] or not isinstance(self._app.screen, ChatScreen)):
@@ -95,7 +95,7 @@ class Acting:
             self._edit(task["files"] or [task["worktree"]])
 
     async def _undo(self, task: Json) -> None:
-        ask, id, is_landed = self._host.ask, task["id"], task["state"] == "merged"
+        ask, id, is_landed = self._host.ask, task["id"], task["state"] == "merged" or is_in_review(task)
         seen = await ask("steps.effects" if is_landed else "steps.every", id=id)
         about = "\n".join(seen) if is_landed else trust.step_table(seen[-9:])
         heading = f"Undo {id}? Type yes" if is_landed else f"Rewind {id} to which step?"

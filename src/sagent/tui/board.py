@@ -13,6 +13,7 @@ class Board:
         self.feed: dict[str, Json] = {item["id"]: item for item in opening["feed"]}
         self.tasks: dict[str, Json] = {}
         self.watchers: dict[str, Json] = {}  # schedules and monitors, by ids such as schedule:nightly
+        self.channels: list[Json] = opening["channels"]
         self.relay: Json | None = opening["relay"]
         self.is_paused: bool = opening["paused"]
         self.today: Json = opening["today"]  # what the calls came to
@@ -41,6 +42,8 @@ class Board:
         elif event["kind"] == "watcher":
             self.watchers.pop(record["id"], None)
             self.learn_watchers([event["view"]] if event["view"] else [])
+        elif event["kind"] == "channels":
+            self.channels = event["views"]
         elif event["kind"] == "relay":
             self.relay = event["view"]
         elif event["kind"] == "paused":

@@ -222,7 +222,11 @@ class Dashboard(LiveScreen):
         if today["input"]:
             asides += f" · today {lines.spending(today)}, {today['cached'] / today['input']:.0%} cached"
         status = Text.assemble(
-            ("sagent  ", "bold"), looks.health(board), looks.relay(board), looks.plain(f"  {asides}", "dim")
+            ("sagent  ", "bold"),
+            looks.health(board),
+            looks.relay(board),
+            looks.channels(board),
+            looks.plain(f"  {asides}", "dim"),
         )
         self.query_one("#feed-title", Line).show(
             Text(" needs you" + f" ({len(self.feed.items)})" * bool(self.feed.items), "dim")

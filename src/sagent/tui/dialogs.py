@@ -28,7 +28,7 @@ _HELP = {
         "t": "tell, or answer",
         "s  r  X": "stop; resume; drop",
         "d  p  c  e": "diff; replay; copy; open in $EDITOR",
-        "u  T": "undo or rewind; take over",
+        "u  T  R": "undo; take over; open a pull request",
     },
     "Dashboard": {
         "tab": "next pane",

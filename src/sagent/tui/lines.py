@@ -13,6 +13,8 @@ ACTIONS = {
     "retry": ("retry", "stop"),
     "hand back": ("hand back", ""),
     "go on": ("go on", "stop"),
+    "rounds": ("go on", "stop"),
+    "steer": ("let them", "stop"),
 }
 _MOST_TASKS_BILLED = 10  # the dearest
 
@@ -142,9 +144,8 @@ def pushed(push: Json) -> str:
         said.append(f"{counted(push['unpushed'], 'commit')} of yours that {push['remote']} lacked went with it.")
     if push["state"] != "ready":
         said.append(f"{push['id']} is {push['state']}: no passing check stands behind it.")
-    return "\n".join(
-        [*said, f"Open a pull request: {push['url']}" if push["url"] else "That remote has no web address."]
-    )
+    link = f"{'Its' if 'number' in push else 'Open a'} pull request: {push['url']}"
+    return "\n".join([*said, link if push["url"] else "That remote has no web address."])
 
 
 def note_table(notes: Sequence[Json]) -> str:
@@ -190,6 +191,6 @@ def queued(sent: Json) -> str:
     return f"{sent['id'][:8]} queued: {why}. `sagent relay replies --relay TOKEN` shows what comes of it."
 
 
-def relay_state(relay: Json) -> str:
-    heard = f"last heard {ago(relay['last_heard'])} ago" if relay["last_heard"] else "not heard from yet"
-    return f"{'connected' if relay['connected'] else 'not connected'}, {heard}"
+def link_state(link: Json) -> str:
+    heard = f"last heard {ago(link['last_heard'])} ago" if link["last_heard"] else "not heard from yet"
+    return f"{'connected' if link['connected'] else 'not connected'}, {heard}"

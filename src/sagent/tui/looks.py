@@ -11,10 +11,10 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from sagent.protocol import Json
-from sagent.text import one_line, printable
+from sagent.text import listed, one_line, printable
 from sagent.tui import lines, watching
 from sagent.tui.board import Board
-from sagent.tui.moves import Move
+from sagent.tui.moves import Move, is_in_review
 
 _STATES = {
     "queued": ("·", "dim"),
@@ -79,7 +79,8 @@ def cost(task: Json) -> str:
 def doing(task: Json) -> str:
     waits = task["waits"] or [task["after"]] * bool(task["after"] and task["state"] == "waiting")
     conflicts = f"conflicts: {', '.join(task['conflicts'])}" * bool(task["conflicts"])
-    return " · ".join(filter(None, [conflicts, f"waits on {', '.join(waits)}" if waits else task["doing"]]))
+    pull = f"in review, #{task['pull']['number']}" if is_in_review(task) else ""
+    return " · ".join(filter(None, [pull, conflicts, f"waits on {', '.join(waits)}" if waits else task["doing"]]))
 
 
 def task_row(task: Json | None, width: int) -> Text:
@@ -179,6 +180,12 @@ def relay(board: Board) -> Text:
     if not (link := board.relay):
         return Text()
     heard = (
-        f" {link['last_heard'][11:19]}" if link["connected"] else f" down, {lines.relay_state(link).partition(', ')[2]}"
+        f" {link['last_heard'][11:19]}" if link["connected"] else f" down, {lines.link_state(link).partition(', ')[2]}"
     )
     return Text(f"  relay{' heard' * link['connected']}{heard}", "dim" if link["connected"] else "yellow")
+
+
+def channels(board: Board) -> Text:
+    """Only those that are in trouble."""
+    troubled = [channel["name"] for channel in board.channels if channel["trouble"]]
+    return plain(f"  {listed(troubled, 2)} down" * bool(troubled), "yellow")

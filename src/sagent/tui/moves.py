@@ -20,6 +20,10 @@ def moves_for(task: Json | None, item: Json | None) -> list[Move]:
     return [*(_answers(item, task) if item else ()), *(_on_task(task, item) if task else ())]
 
 
+def is_in_review(task: Json) -> bool:
+    return bool(task["pull"] and task["pull"]["state"] == "open")
+
+
 def _answers(item: Json, task: Json | None) -> list[Move]:
     id = item["id"]
     if item["kind"] == "schedule":
@@ -52,8 +56,10 @@ def _answers(item: Json, task: Json | None) -> list[Move]:
 def _on_task(task: Json, item: Json | None) -> list[Move]:
     id, state = task["id"], task["state"]
     unfinished, asking = state in ("unproven", "failed", "stopped"), item and item["kind"] == "question"
+    is_offered = state == "ready" and not is_in_review(task)
     possible = [
-        (state == "ready", Move("m", "merge", id, "tasks.merge", {"commit": task["commit"]})),
+        (is_offered, Move("m", "merge", id, "tasks.merge", {"commit": task["commit"]})),
+        (is_offered and task["has_forge"], Move("R", "pull request", id, "tasks.pr")),
         (task["commit"], Move("d", "diff", id)),
         (state != "dropped" and not asking, Move("t", "tell", id, "tasks.tell", takes_text=True)),
         (unfinished, Move("r", "resume", id, "tasks.resume")),

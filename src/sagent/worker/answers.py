@@ -1,5 +1,7 @@
 """The owner's answers to the feed, and their grants."""
 
+from dataclasses import replace
+
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.records import FeedItem, Grant, Rule, Spent
@@ -52,6 +54,10 @@ def decide_action(store: Store, item: FeedItem, is_approved: bool, by: str, alwa
             store.tasks.update(task.id, approved=action.subject)
         if is_approved and action.kind == "retry":
             store.tasks.update(task.id, starts_afresh=True, is_nudged=False, spent=Spent())
+        if is_approved and action.kind == "steer":
+            store.tasks.update(task.id, open_to=(*task.open_to, action.subject))
+        if is_approved and action.kind == "rounds" and task.pull:
+            store.tasks.update(task.id, pull=replace(task.pull, rounds=0), spent=Spent())
         wake(store, waiting)
 
 

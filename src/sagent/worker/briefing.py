@@ -16,7 +16,7 @@ def describe_workspace(run: Run) -> str:
         )
     if task.repo and (folder := folders_up_from(task)[0]):
         facts.append(f"The person asked from the folder {folder}.")
-    if task.repo and (task.read_only or task.uncommitted) and not task.member:
+    if task.repo and (task.read_only or task.uncommitted) and not (task.member or task.is_shared):
         facts.append(
             "The files are as the person has them now. If they have uncommitted edits, HEAD is a snapshot of those."
         )
@@ -32,6 +32,8 @@ def describe_workspace(run: Run) -> str:
         check = next((check for check in run.checks if check.chosen_by != "worker"), None)
         where = f", run in {check.folder}" if check and check.folder else ""
         facts.append(f"The check is `{check.command}`{where}." if check else "There is no check yet.")
+    if task.is_shared:
+        facts.append("Colleagues read your report and questions, so quote nothing that the owner told you in private.")
     if task.files and task.repo:
         facts.append(f"The files that you handed over can be read in {run.workspace.layout.kept_files}.")
     if ports := run.gate.forwarded_ports():

@@ -6,7 +6,8 @@ from dataclasses import replace
 from sagent.errors import SagentError
 from sagent.llm.failures import Paused
 from sagent.records import FeedItem, Origin, Phase, Spent, State, Task
-from sagent.worker import dispatch, tiers
+from sagent.worker import dispatch, members, threads, tiers
+from sagent.worker.endings import mark_merged
 from sagent.worker.order import awaits
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
@@ -65,16 +66,61 @@ class Control:
         if task.state is State.DONE:
             await self._pool.settled(task.id)
 
-        def tell(key: str) -> Task:
-            spent = self._store.tasks.get(id).spent
-            told = self._tell(task.id, self._services.access.mask_typed(text), shell, key)
-            return (
-                told
-                if by_person and not member
-                else self._store.tasks.update(id, spent=Spent(tokens=spent.tokens, usd=spent.usd))
+        return lambda key: self.tell(task.id, text, shell, key, by_person, member)
+
+    def tell(
+        self, id: str, text: str, shell: Shell, key: str, by_person: bool = True, member: str | None = None
+    ) -> Task:
+        """To a task that has not been merged, and is not being tidied up after."""
+        before = self._store.tasks.get(id)
+        if self._store.letters.was_posted(key):
+            return before
+        with self._store.transaction():
+            self._tell(id, self._services.access.mask_typed(text), shell, key, bool(member))
+            if member or not by_person:
+                self._store.tasks.update(id, spent=Spent(tokens=before.spent.tokens, usd=before.spent.usd))
+            if member:
+                self._count_round(before, member)
+            elif pull := self._store.tasks.get(id).pull:
+                self._store.tasks.update(id, pull=replace(pull, rounds=0))
+        return self._store.tasks.get(id)
+
+    def send_round(self, id: str, letters: dict[str, str]) -> None:
+        """What has failed on a task's pull request, by keys."""
+        task = self._store.tasks.get(id)
+        with self._store.transaction():
+            for key, text in letters.items():
+                self._store.letters.post(id, "news", text, key)
+            if task.state in (State.READY, State.UNPROVEN) or task.phase is Phase.PROVE:
+                self.reopen(task)
+                self._store.tasks.update(id, spent=Spent(tokens=task.spent.tokens, usd=task.spent.usd))
+                self._count_round(task, None)
+
+    def bring_in(self, id: str, head: str, tip: str) -> None:
+        """Have a finished task take in its pull request's head and base, and be checked again."""
+        task = self._store.tasks.get(id)
+        assert task.pull
+        with self._store.transaction():
+            withdraw_result(self._store, id)
+            self._store.tasks.update(
+                id, state=State.QUEUED, phase=Phase.PROVE, pull=replace(task.pull, incoming=(head, tip))
             )
 
-        return tell
+    def merged_elsewhere(self, task: Task, commit: str, base: str) -> None:
+        with self._store.transaction():
+            self._take_over(task, state=State.WORKING)
+            self._store.tasks.update(task.id, commit=commit, base_commit=base, made=(*task.made, task.commit or commit))
+            mark_merged(self._store, task.id, task.pull.base if task.pull else task.base)
+
+    def cut_off(self, name: str, applies: Callable[[str | None], bool] = lambda repo: True) -> None:
+        """What a device or a member has sent is not acted on, and a member's tasks stop."""
+        store = self._store
+        for task in store.tasks.in_state(State.QUEUED, State.WORKING, State.WAITING):
+            if task.member == name and applies(task.repo) and not task.merging_from and task.taken_at is None:
+                self.stop(task.id)
+        for message in store.messages.unanswered("pending"):
+            if message.via == name and message.origin and applies(message.origin.repo):
+                store.messages.mark(message.id, status="answered", by_code=True)
 
     def resume(self, id: str, shell: Shell) -> Task:
         task = self._store.tasks.get(id)
@@ -150,6 +196,8 @@ class Control:
         if task.state is not State.READY and not anyway:
             fix = f"`sagent tasks merge {task.id} --anyway` lands it all the same."
             raise SagentError(f"{task.id} is {task.state}: no passing check stands behind it.", fix)
+        if task.pull and task.is_in_review and not anyway:
+            raise SagentError(f"{task.id} is up for review: {task.pull.url}", "Merge it there; or here, with --anyway.")
         earlier = self._store.tasks.get(task.after) if task.after else None
         if earlier and earlier.repo == task.repo and earlier.state.is_open and earlier.commit:
             raise SagentError(
@@ -198,10 +246,13 @@ class Control:
     def reopen(self, task: Task) -> Task:
         return self._reopen(task, task.origin.shell)
 
-    def _tell(self, id: str, text: str, shell: Shell, key: str) -> Task:
+    def _count_round(self, before: Task, member: str | None) -> None:
+        if item := members.count_round(self._services, before, member):
+            assert item.action
+            self.hold(before.id, f"{item.action.kind}:{before.id}", item)
+
+    def _tell(self, id: str, text: str, shell: Shell, key: str, is_members: bool) -> Task:
         task = self._store.tasks.get(id)
-        if self._store.letters.was_posted(key):
-            return task
         if task.phase in _MERGING or task.state is State.MERGED:
             raise SagentError(f"{id} is being merged.", "Tell it again once that has ended.")
         if task.state is State.DROPPED:
@@ -211,7 +262,8 @@ class Control:
             self._store.pages.add(id, id, text)
             if task.phase is not Phase.WORK:
                 return self._reopen(task, shell)
-            stop_waiting(self._store, id, "answered")
+            # The owner's say over members, and over a task that goes round, is not a member's to withdraw.
+            stop_waiting(self._store, id, "answered", kept=("steer", *("rounds", "go on") * is_members))
             tiers.withdraw_approvals(self._store, task)
             wake(self._store, [id])
             last_good = self._store.transcript(id).length()  # they may have seen it so, and never asked to lose it
@@ -232,6 +284,10 @@ class Control:
             "origin": _joined(task.origin, shell),
             "last_good": self._store.transcript(task.id).length(),
         }
+        afresh |= {
+            "earlier_report": task.report or task.earlier_report,
+            "pull": task.pull and replace(task.pull, incoming=None),
+        }
         return self._take_over(task, state=State.QUEUED, phase=Phase.WORK, base_commit=base_commit, **afresh)
 
     def _take_over(self, task: Task, **changes: object) -> Task:
@@ -239,6 +295,8 @@ class Control:
             self._store.after_commit(lambda: self._pool.interrupt(task.id))
             stop_waiting(self._store, task.id)
             tiers.withdraw_approvals(self._store, task)
+            if changes["state"] is not State.QUEUED:
+                threads.return_unread(self._store, task)
             if task.merging_from:
                 self._store.audit.settle(task.id, "merge", "stopped")
             return self._store.tasks.update(task.id, **changes)
@@ -246,7 +304,14 @@ class Control:
     async def _follow_up(self, earlier: Task, text: str, member: str | None) -> dispatch.Plan:
         check = earlier.check if earlier.check and earlier.check.chosen_by == "person" else None
         wish = Task(title=text.strip().splitlines()[0], origin=earlier.origin, follows=earlier.id, check=check)
-        wish = replace(wish, base=earlier.base, uncommitted=earlier.uncommitted, model=earlier.model, member=member)
+        wish = replace(
+            wish,
+            base=earlier.base,
+            uncommitted=earlier.uncommitted,
+            model=earlier.model,
+            member=member,
+            is_shared=earlier.is_shared,
+        )
         brief = f"This follows {earlier.id}, which has been merged."
         return await dispatch.plan(self._services, wish, text, brief)
 

@@ -83,7 +83,7 @@ async def with_base(task: Task) -> Task:
     """The task, starting from the checkout as it is now; or from its base branch's tip, if it has one already."""
     assert task.repo
     repo = Repository(Path(task.repo), task.origin.shell)
-    sees_edits = (task.read_only or task.uncommitted) and not task.member
+    sees_edits = (task.read_only or task.uncommitted) and not (task.member or task.is_shared)
     if task.schedule and task.base and sees_edits:  # only while the person is on the schedule's branch
         sees_edits = (await repo.head()).branch == task.base
     tip = await repo.git.resolve(f"refs/heads/{task.base}") if task.base and not sees_edits else None

@@ -3,7 +3,9 @@
 from sagent.errors import SagentError
 from sagent.recall.memory import keep_findings
 from sagent.records import FeedItem, Phase, State
+from sagent.store import Store
 from sagent.text import storable
+from sagent.worker import announcing, threads
 from sagent.worker.release import save_files
 from sagent.worker.results import describe_result
 from sagent.worker.run import Run
@@ -30,8 +32,20 @@ def finish(run: Run, state: State, reason: str = "") -> None:
         evidence = {"checks": (), "base_check": None} if state is State.DONE else {}
         run.update(state=state, phase=phase, summary=summary, silent=False, **evidence)
         keep_findings(store, task)
-        _publish(run)
+        threads.return_unread(store, task)
+        if not (state is State.READY and task.is_in_review):  # that is pushed, and reviewed there
+            _publish(run)
     return None
+
+
+def mark_merged(store: Store, id: str, branch: str | None) -> None:
+    with store.transaction():
+        stop_waiting(store, id)
+        store.audit.settle(id, "merge", "done")
+        withdraw_result(store, id, "merged")
+        task = store.tasks.update(id, state=State.MERGED, phase=Phase.RELEASE, merging_from=None, base=branch)
+        link = f" {task.pull.url}" if task.pull and task.pull.state == "merged" else ""
+        announcing.announce(store, task, "merged", f"{id} is merged into {branch}: {task.title}.{link}")
 
 
 def finish_quietly(run: Run, why: str, state: State = State.DONE) -> None:
@@ -54,7 +68,10 @@ def _publish(run: Run) -> None:
     task = run.task
     text = describe_result(task, run.store.repos.name_of(task.repo) if task.repo else None)
     withdraw_result(run.store, run.id)
-    run.store.feed.open(f"result:{run.id}", FeedItem(kind="result", task=run.id, repo=task.repo, text=text))
+    item = run.store.feed.open(f"result:{run.id}", FeedItem(kind="result", task=run.id, repo=task.repo, text=text))
+    announcing.announce_result(run.store, task, item)
+    if task.member and task.state is State.DONE and task.request and run.store.messages.get(task.request).place:
+        run.store.feed.close(item.id, "answered in its thread")
     for message in asked_from_afar(run.store, task):
         run.store.messages.send_back(message, text)
 

@@ -110,8 +110,8 @@ class TaskGate:
         text = f"{tiers.asker_of(task, '')}, asks to send this with {names}:\n" + textwrap.indent(
             f"{line}\n{clip(body, _SHOWN_BODY, whole)}".strip(), "    "
         )
-        rules = (
-            tuple(tiers.sending_rule(None, name, sending.host).subject for name in sending.secrets) * task.is_the_owners
+        rules = tuple(tiers.sending_rule(None, name, sending.host).subject for name in sending.secrets) * (
+            task.is_the_owners and not task.steered_by
         )
         return FeedItem(
             kind="approval", text=text, task=task.id, repo=task.repo, action=Action("send", line, sending.digest, rules)

@@ -11,12 +11,11 @@ from sagent.text import listed
 from sagent.worker.checks import checks_pass
 from sagent.worker.commands import read_commands
 from sagent.worker.commits import offer
-from sagent.worker.endings import send_back
+from sagent.worker.endings import mark_merged, send_back
 from sagent.worker.preparing import prepare, put_back, set_up
 from sagent.worker.release import rescue_edits
 from sagent.worker.run import Run
 from sagent.worker.services import Services
-from sagent.worker.waiting import stop_waiting, withdraw_result
 from sagent.workspace import landing
 from sagent.workspace.locks import inherited_lock
 
@@ -45,7 +44,7 @@ async def _try_merge(run: Run, lock: int) -> None:
     assert task.commit
     branch, tip = await _todays_base(run)
     if await landing.contains(repo, tip, task.commit):  # landed just before a crash, or by hand
-        return _merged(run, branch)
+        return mark_merged(run.store, run.id, branch)
     run.update(phase=Phase.MERGE)  # nothing has landed, so it can be stopped again
     parent = await repo.git("rev-parse", f"{task.commit}^")
     if task.conflicts and (marked := await repo.conflict_markers(parent, task.commit)):
@@ -56,7 +55,7 @@ async def _try_merge(run: Run, lock: int) -> None:
     if moved:
         combined = await landing.combine(repo, parent, task.commit, tip)
         if not combined.conflicts and combined.tree == await repo.tree_of(tip):  # squashed or applied by hand
-            return _merged(run, branch)
+            return mark_merged(run.store, run.id, branch)
         await prepare(run)
         await rescue_edits(run)
         today = await read_commands(task, tip)
@@ -88,7 +87,7 @@ async def _try_merge(run: Run, lock: int) -> None:
         await landing.land_commit(repo, branch, tip, task.commit, lock)
         if await repo.signs_commits():  # the daemon has no terminal to ask for a passphrase in
             run.note("The commit is unsigned: `git commit --amend --no-edit -S` signs it.")
-    return _merged(run, branch)
+    return mark_merged(run.store, run.id, branch)
 
 
 async def _keep_drafts(run: Run, tip: str, commit: str) -> None:
@@ -130,11 +129,3 @@ def _conflict(run: Run, tip: str, combined: landing.Combined) -> None:
         run.update(base_commit=tip, restore=combined.tree, conflicts=tuple(combined.conflicts), set_up_with="")
         run.update(checks=(), base_check=None)
         send_back(run, f"it conflicts in {files}", letter)
-
-
-def _merged(run: Run, branch: str | None) -> None:
-    with run.store.transaction():
-        stop_waiting(run.store, run.id)
-        run.store.audit.settle(run.id, "merge", "done")
-        withdraw_result(run.store, run.id, "merged")
-        run.update(state=State.MERGED, phase=Phase.RELEASE, merging_from=None, base=branch)

@@ -100,7 +100,7 @@ class Pool:
 
     def _fill(self) -> None:
         self._filling = None
-        if not self._open or self._store.relaying.is_sorting():
+        if not self._open:
             return
         most = self._services.settings.config.workers.max
         free = most - sum(live.has_slot for live in self._live.values())
@@ -119,6 +119,8 @@ class Pool:
     def _startable(self, needs_slot: bool, limit: int = -1) -> dict[str, bool]:
         """What a backlog asks for waits until the Router has read all of it: a later message may take it back."""
         runnable = {id: y for id, y in self._store.tasks.runnable(needs_slot, limit).items() if not self._is_paused(id)}
+        if self._store.relaying.is_sorting():  # tidying up must go on, since the sorting may be waiting for it
+            return {id: False for id in runnable if self._store.tasks.get(id).phase in (Phase.SAVE, Phase.RELEASE)}
         if not self._store.mark("catching up"):
             return runnable
         return {id: yields for id, yields in runnable.items() if id in self._live or not self._is_from_afar(id)}

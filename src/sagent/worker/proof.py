@@ -11,6 +11,7 @@ from sagent.worker import checkpoints, outputs
 from sagent.worker.checks import checks_pass
 from sagent.worker.commits import commit_tree
 from sagent.worker.endings import fail, finish, finish_quietly, send_back
+from sagent.worker.incoming import take_incoming
 from sagent.worker.preparing import prepare, set_up
 from sagent.worker.reproduction import lack_of_proof
 from sagent.worker.review import review_lets_through
@@ -46,6 +47,8 @@ async def prove(run: Run) -> None:
 
 
 async def _prove_changes(run: Run) -> None:
+    if not await take_incoming(run):
+        return
     await set_up(run)
     if not await _commit(run) or await _warned_of_lost_work(run):
         return

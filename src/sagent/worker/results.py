@@ -1,6 +1,8 @@
 """A task's result in words, written by code from the evidence."""
 
+import re
 import shlex
+from dataclasses import replace
 
 from sagent.records import CheckRun, State, Task
 from sagent.text import counted, listed
@@ -25,6 +27,12 @@ def describe_result(task: Task, repo_name: str | None) -> str:
             if task.schedule
             else f"From {task.request}, by the monitor {task.monitor}."
         )
+    if task.member:
+        lines.append(f"Asked for by {task.member}.")
+    if task.pull and task.pull.url:
+        lines.append(
+            f"Pull request ({'no longer followed' if task.pull.state == 'left' else task.pull.state}): {task.pull.url}"
+        )
     if task.dirty:
         lines.append("It started from the last commit, without your uncommitted edits.")
     if task.unconfined:
@@ -36,6 +44,12 @@ def describe_result(task: Task, repo_name: str | None) -> str:
         command = shlex.quote(task.workers_check)
         lines.append(f"This repository has no check. To keep this one: sagent config set --here check {command}")
     return "\n".join(filter(None, lines))
+
+
+def evidence_for_all(task: Task) -> list[str]:
+    """Without what the checks printed, which may tell of the owner's machine."""
+    lines = (line.partition("\n")[0] for line in _evidence(replace(task, clashes={})))
+    return [re.sub(r", commit \w+$", "", line.replace("(your check", "(the owner's check")) for line in lines]
 
 
 def _evidence(task: Task) -> list[str]:

@@ -62,7 +62,7 @@ def may_send(store: Store, task: Task, secrets: list[str], host: str, changes_th
     """Whether a request with these secrets goes out with no question."""
     rules = {(rule.subject, rule.kind) for rule in store.grants.rules() if rule.repo in (None, repo_scope(task.repo))}
     is_granted = all((sending_rule(task.repo, name, host).subject, "send") in rules for name in secrets)
-    return task.is_the_owners and (is_granted or not changes_things)
+    return task.is_the_owners and not task.steered_by and (is_granted or not changes_things)
 
 
 def sending_rule(repo: str | None, secret: str, host: str) -> Rule:
@@ -97,7 +97,11 @@ def withdraw_approvals(store: Store, task: Task) -> None:
 def asker_of(task: Task | None, otherwise: str) -> str:
     if task is None:
         return otherwise
-    behind = (("the member", task.member), ("the monitor", task.monitor), ("the schedule", task.schedule))
+    behind = (
+        ("the member", task.member or task.steered_by),
+        ("the monitor", task.monitor),
+        ("the schedule", task.schedule),
+    )
     return f"{task.id}, for " + next((f"{kind} {name}" for kind, name in behind if name), "the owner")
 
 

@@ -12,8 +12,8 @@ from sagent.llm.access import MASK
 from sagent.recall.sight import sight_of
 from sagent.recall.tools import RecallTools
 from sagent.records import FeedItem, Phase, Report, State
-from sagent.text import clip, counted, printable, storable
-from sagent.worker import outside
+from sagent.text import clip, counted, one_line, printable, storable
+from sagent.worker import outside, threads
 from sagent.worker.checkpoints import Checkpointing
 from sagent.worker.edit import replace_span
 from sagent.worker.jobs import FOREGROUND_SECONDS, Jobs
@@ -34,7 +34,8 @@ class WorkerTools:
 
     def all(self) -> list[Tool]:
         writing = [] if self._run.task.read_only else [Tool(self.write), Tool(self.edit)]
-        asking = [] if self._run.task.monitor else [Tool(self.run_outside, acts=False), Tool(self.ask, acts=False)]
+        speaking = () if self._run.task.monitor else (self.run_outside, self.ask, self.hand_back)
+        asking = [Tool(method, acts=False) for method in speaking]
         ending = [*asking, Tool(self.report, acts=False)]
         behind = RecallTools(self._run.store, lambda: sight_of(self._run.store, self._run.task))
         looking = [Tool(method, acts=False, looks=True) for method in (behind.recall, behind.search)]
@@ -112,6 +113,16 @@ class WorkerTools:
 
         return Change(apply, ends_run=True)
 
+    async def hand_back(self, message: str, reason: str) -> Change:
+        """Return a message from a thread, by its id, if it is not about your task."""
+        run, why = self._run, one_line(self._run.services.access.mask(reason), 200)
+
+        def apply(_: str) -> str:
+            threads.hand_back(run.store, run.task, message, why)
+            return "Handed back. Go on; or if there is nothing else to do, report `nothing`."
+
+        return Change(apply)
+
     async def report(
         self,
         outcome: Literal["done", "blocked", "nothing"],
@@ -140,6 +151,8 @@ class WorkerTools:
             stop_waiting(run.store, run.id)
             whole = "\nFindings: ".join(filter(None, [report.summary, report.findings]))
             kept = replace(report, id=run.store.spills.add("report", run.id, report.summary, whole).id)
+            if outcome == "nothing" and run.task.is_shared and (earlier := run.task.earlier_report):
+                kept = earlier if earlier.outcome != "blocked" else kept
             run.update(state=State.WORKING, phase=Phase.PROVE, report=kept, workers_check=named)
             return "Received."
 

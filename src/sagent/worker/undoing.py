@@ -21,6 +21,7 @@ _CANNOT = {
     "push": "The pushed branch stays, and any pull request: close and delete them yourself",
     "outside": "A command was run outside the sandbox",
     "send": "A request was sent",
+    "post": "Others have read a post",
 }
 
 
@@ -66,19 +67,29 @@ async def rewind(services: Services, control: Control, task: Task, number: int) 
     return len(steps) - 1
 
 
+def is_published(task: Task) -> bool:
+    return bool(task.pull and task.pull.url and task.pull.head)
+
+
 async def plan(services: Services, task: Task) -> list[str]:
-    """A landed task's effects, the latest first, each with what undoing does about it."""
-    if task.state is not State.MERGED or not (task.repo and task.commit):
+    """A landed or published task's effects, the latest first, each with what undoing does about it."""
+    if not (task.state is State.MERGED or is_published(task)) or not (task.repo and task.commit):
         fix = f"`sagent tasks undo {task.id} --to STEP` rewinds it, and `sagent tasks steps {task.id}` lists the steps."
         raise SagentError(f"{task.id} is {task.state}, not merged.", fix)
     where = "your working tree" if task.uncommitted else f"{task.base}, with a new commit that is not checked"
-    lines = [f"Revert {task.commit[:8]} ({task.title}) in {where}."]
-    deeds = [
-        deed for deed in services.store.audit.latest(task.id) if deed.outcome not in ("allowed", "refused", "withdrawn")
-    ]
+    lines = [f"Revert {task.commit[:8]} ({task.title}) in {where}."] * (task.state is State.MERGED)
+    if pull := task.pull if is_published(task) else None:
+        merged = f"Cannot be taken back. {pull.url} is merged: push the revert yourself."
+        lines += [merged] if pull.state == "merged" else [f"Close {pull.url}."] * (pull.state != "closed")
+        lines.append(f"Delete {pull.branch} from {pull.place.channel}, unless others have pushed to it.")
+    deeds = [d for d in services.store.audit.latest(task.id) if d.outcome not in ("allowed", "refused", "withdrawn")]
     lines += [
-        f"Cannot be taken back. {_CANNOT[deed.kind]}: {deed.what}" for deed in reversed(deeds) if deed.kind in _CANNOT
+        f"Cannot be taken back. {_CANNOT[deed.kind]}: {deed.what}"
+        for deed in reversed(deeds)
+        if deed.kind in _CANNOT and not (pull and deed.kind == "push")
     ]
+    if task.state is not State.MERGED:
+        return lines
     repo = Repository(Path(task.repo), task.origin.shell)
     if remotes := (
         await repo.git("for-each-ref", "--format=%(refname:short)", "--contains", task.commit, "refs/remotes")
@@ -116,6 +127,9 @@ async def revert(services: Services, control: Control, task: Task, by: str) -> N
         if combined.conflicts:
             fix = f"Nothing was changed. Undo the later work first, or resolve `git revert {task.commit[:8]}` by hand."
             raise SagentError(f"Later changes to {listed(combined.conflicts)} are in the way.", fix)
+        was_reverted = await repo.git.resolve(f"refs/sagent/undone/{task.id}")
+        if task.pull and task.pull.state == "merged" and combined.tree == await repo.tree_of(tip) and not was_reverted:
+            raise SagentError(f"Your {task.base} does not hold that merge.", "Pull it, then undo again.")
         tiers.record(store, "revert", f"revert {task.commit[:8]} in {task.base}", by, task)
         note = "It was undone."
         if combined.tree != await repo.tree_of(tip):

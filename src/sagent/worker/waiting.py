@@ -1,9 +1,10 @@
 """Tasks that wait on feed items."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sagent.records import FeedItem, Message, State, Task
 from sagent.store import Store
+from sagent.worker.announcing import announce_wait
 
 
 class Parked(Exception):
@@ -16,6 +17,7 @@ def wait_on(store: Store, task: str, key: str, item: FeedItem) -> FeedItem:
         for message in asked_from_afar(store, store.tasks.get(task)):
             if message.sender == "owner" and item.id not in store.feed.awaited_by(task) and item.kind != "notice":
                 store.messages.send_back(message, f"{task} waits on {item.id}: {item.text}")
+        announce_wait(store, store.tasks.get(task), item)
         store.feed.add_wait(task, item.id)
         if store.tasks.get(task).state is not State.WAITING:
             store.tasks.update(task, state=State.WAITING)
@@ -36,12 +38,12 @@ def wake(store: Store, tasks: Iterable[str]) -> None:
             store.tasks.update(task, state=State.QUEUED)
 
 
-def stop_waiting(store: Store, task: str, answer: str = "withdrawn") -> None:
+def stop_waiting(store: Store, task: str, answer: str = "withdrawn", kept: Collection[str] = ()) -> None:
     """What only this task asked for leaves the feed. Only handing it back ends a take-over."""
     store.touch(task)
     for id in store.feed.stop_waiting(task):
         item = store.feed.get(id)
-        if item.action and item.action.kind == "hand back":
+        if item.action and item.action.kind in ("hand back", *kept):
             store.feed.add_wait(task, id)
         elif item.kind != "notice" and not store.feed.waiters(id):
             store.feed.close(id, answer if item.kind == "question" else "withdrawn")

@@ -56,6 +56,8 @@ def _reason(services: Services, task: Task) -> str:
             if task.after and awaits(store, task)
             else "It waits on:"
         )
+    if task.state is State.READY and task.pull and task.is_in_review:
+        return f"It is up for review at {task.pull.url}, after {counted(task.pull.rounds, 'round')} of fixes."
     if task.state is State.READY:
         return f"Its change {'passed its check' if task.checks else 'is unchecked'}, and awaits your merge."
     return _ENDINGS.get(task.state, "").format(id=task.id) or one_line(task.summary or "", 400)

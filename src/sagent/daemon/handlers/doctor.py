@@ -23,6 +23,7 @@ async def examine(call: Call) -> list[Json]:
         "keyring": _keyring(daemon, call.env),
         "database": _database(daemon),
     }
+    tests |= {channel.name: _channel(daemon, channel.name) for channel in daemon.store.channels.all()}
     findings = await asyncio.gather(*(_finding(name, test) for name, test in tests.items()))
     access = daemon.access
     chosen = {(access.address(role).value, access.model(role).value): role for role in reversed(ROLES)}
@@ -30,6 +31,10 @@ async def examine(call: Call) -> list[Json]:
     for role in roles:  # one at a time: a local server may have a single slot
         findings += await _model(daemon, role, "model" if len(roles) == 1 else f"{role} model")
     return findings
+
+
+async def _channel(daemon: Daemon, name: str) -> str:
+    return f"it is {(await (await daemon.channeling.transport(name)).examine()).me.name} there"
 
 
 async def _model(daemon: Daemon, role: Role, label: str) -> list[Json]:

@@ -12,6 +12,7 @@ from sagent.protocol import Json
 from sagent.records import Deed, FeedItem, Grant, Proposal, State
 from sagent.router import proposals
 from sagent.worker import tiers
+from sagent.worker.announcing import goes_to_review
 from sagent.worker.answers import decide_action, decide_host, dismiss, open_item
 
 
@@ -43,7 +44,9 @@ async def approve(call: Call, id: str, always: bool = False) -> Json:
     elif item.kind == "question":
         return await answer(call, id, "Yes.")
     elif _offers_changes(call, item):
-        await tasks.merge(call, item.task or "")
+        await (tasks.pr if goes_to_review(call.store, call.store.tasks.get(item.task or "")) else tasks.merge)(
+            call, item.task or ""
+        )
     else:
         dismiss(call.store, item)
         call.daemon.services.outages.retry()

@@ -120,7 +120,7 @@ def _changed(call: Call, monitor: Monitor) -> Json:
 
 
 def _source(typed: str) -> str:
-    if not re.fullmatch(r"[\w.:/@-]{1,60}", typed.strip()):
+    if not re.fullmatch(r"[\w.:/@-]{1,160}", (typed := typed.replace(":#", ":")).strip()):
         raise SagentError(f"{typed[:60]} cannot name a source.", "Use one word, such as logs or ci.")
     return typed.strip().lower()
 

@@ -27,6 +27,7 @@ async def opening(call: Call) -> Json:
         "tasks": [task_view(call.services, task, whole=False) for task in tasks],
         "conversation": await conversation(call, cursor + 1),
         "model": call.daemon.access.model("worker").value,
+        "channels": call.daemon.channeling.views(),
         "relay": call.daemon.relaying.view(),
         "paused": call.services.is_paused,
         "today": asdict(store.usage.of_day(today())),

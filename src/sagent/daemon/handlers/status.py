@@ -39,6 +39,7 @@ async def show(call: Call, with_disk: bool = False) -> Json:
         "tasks": call.store.tasks.count_by_state(),
         "feed": call.store.feed.count_open(),
         "relay": daemon.relaying.view(),
+        "channels": daemon.channeling.views(),
         "disk": await daemon.housekeeping.disk_use() if with_disk else None,
         "settings": settings
         | {key: {"value": found.value, "source": found.source or "default"} for key, found in chosen.items()},

@@ -4,6 +4,7 @@ from sagent.daemon.views import task_view
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
+from sagent.records import State
 from sagent.worker import checkpoints, taking, undoing
 from sagent.worker.why import why as explain
 
@@ -38,7 +39,11 @@ async def revert(call: Call, id: str, seen: list[str] | None = None) -> Json:
         planned = await effects(call, id)
         if seen not in (None, planned):
             raise SagentError(f"What undoing {id} would do has changed since you were shown it.", "Undo it again.")
-        await undoing.revert(call.services, call.daemon.control, call.store.tasks.get(id), call.by)
+        task = call.store.tasks.get(id)
+        if task.state is State.MERGED:
+            await undoing.revert(call.services, call.daemon.control, task, call.by)
+        if task.pull and undoing.is_published(task):
+            await (await call.daemon.channeling.pulls(task.pull.place.channel)).withdraw(id, call.by)
     task = call.store.tasks.get(id)
     return task_view(call.services, task) | {"effects": planned, "said": f"{id}: {task.notes[-1]}"}
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from sagent.daemon.views import task_view
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
+from sagent.llm.failures import Paused
 from sagent.paths import repo_scope
 from sagent.protocol import Json
 from sagent.records import Command, Phase, State, Task
@@ -148,7 +149,7 @@ async def queue(call: Call, ids: list[str], anyway: bool = False) -> list[Json]:
     ready = [
         task
         for task in call.store.tasks.in_state(State.READY)
-        if not call.origin().repo or repo_scope(task.repo) == call.scope()
+        if (not call.origin().repo or repo_scope(task.repo) == call.scope()) and not task.is_in_review
     ]
     outcomes = []
     for task in [call.store.tasks.get(id) for id in ids] or ready:
@@ -170,6 +171,13 @@ async def pr(call: Call, id: str) -> Json:
         raise SagentError(
             f"{task.id} is built on your uncommitted edits, which a push would publish.", "Merge it, then commit."
         )
+    if channel := call.store.channels.forge_for(task.repo):
+        if call.services.is_paused:
+            raise Paused
+        pull = (await (await call.daemon.channeling.pulls(channel.name)).publish(task.id, call.by)).pull
+        assert pull
+        about = {"remote": channel.name, "branch": pull.branch, "url": pull.url, "number": pull.number}
+        return {"id": task.id, "state": task.state, "unpushed": pull.unpushed} | about
     env = {name: value for name, value in call.env.items() if name not in _GIT_LOCATORS}
     tiers.require_possible(call.store, task, f"push {task.branch}")
     tiers.record(call.store, "push", f"push {task.branch} ({task.commit[:8]})", call.by, task, "begun")

@@ -59,6 +59,7 @@ async def pause(call: Call, paused: bool = True) -> Json:
         daemon.services.is_paused = paused
         daemon.services.broadcast({"kind": "paused", "paused": paused})
         daemon.services.outages.retry()
+        daemon.channeling.stir()
         await daemon.scheduler.mind_pause()
         await daemon.pool.mind_pause()
     return {"paused": paused}

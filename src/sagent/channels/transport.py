@@ -1,0 +1,90 @@
+"""What each channel's transport provides."""
+
+import asyncio
+import importlib
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from sagent.errors import SagentError
+from sagent.records import Place
+from sagent.team import Account, Channel, Post
+
+
+class ChannelError(SagentError):
+    """The service cannot be used just now. It is tried again, after `wait` seconds if it has named a time."""
+
+    def __init__(self, cause: str, fix: str = "Try again later.", wait: float = 0) -> None:
+        super().__init__(cause, fix)
+        self.wait = wait
+
+
+class Unauthorised(ChannelError):
+    """Only the owner can mend it."""
+
+
+class ServerFault(ChannelError):
+    """It may be this very request that the service cannot handle."""
+
+
+class Rejected(ChannelError):
+    """This request will never be accepted, though others may."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    posts: Sequence[Post] = ()
+    cursor: str = ""  # from which to go on, once these are stored
+    is_last: bool = True  # no more is known to be waiting
+
+
+@dataclass(frozen=True)
+class Setting:
+    channel: Channel
+    tokens: Sequence[str]
+    env: Mapping[str, str]  # for the person's proxy and certificates
+    poll_seconds: Callable[[], float]
+    followed: Callable[[], Sequence[str]] = list  # the threads that tasks follow
+    bell: asyncio.Event = field(default_factory=asyncio.Event)  # rung when there is known to be news
+
+
+class Transport(Protocol):
+    longest: int  # characters in one post
+    spacing: float  # seconds between two
+
+    async def examine(self) -> Channel:
+        """Try the tokens, and fill in what the service knows."""
+
+    async def account(self, name: str) -> Account: ...
+
+    async def direct(self, account: Account) -> str | None:
+        """The thread of direct messages with someone, where there are any."""
+
+    def listen(self, cursor: str) -> AsyncGenerator[Batch, None]:
+        """What came since the cursor, then what comes. The service is told of a batch when the next is asked for."""
+
+    async def history(self, place: Place) -> list[Post]:
+        """How a thread began, and the latest in it, oldest first."""
+
+    async def download(self, url: str) -> bytes: ...
+
+    def harmless(self, markdown: str) -> str:
+        """As the service writes it, and pinging nobody."""
+
+    async def send(self, place: Place, text: str) -> str:
+        """One try, never repeated. Returns the post's id."""
+
+    async def acknowledge(self, place: Place) -> None: ...
+
+    async def aclose(self) -> None: ...
+
+
+async def transport_for(setting: Setting) -> Transport:
+    kind = setting.channel.kind
+    try:
+        module = await asyncio.to_thread(importlib.import_module, f"sagent.channels.{kind}")
+    except ImportError:
+        fix = f"In sagent's folder, run `SAGENT_EXTRAS={kind} ./install.sh`; or install it with the extra [{kind}]."
+        raise Unauthorised(f"The SDK for {kind} is not installed.", fix) from None
+    transport: Transport = module.connect(setting)
+    return transport

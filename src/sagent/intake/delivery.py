@@ -1,0 +1,84 @@
+"""Sending what waits in a channel's outbox: in its order, and each post once, whatever crashes."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from sagent.channels.transport import ChannelError, Rejected, ServerFault, Transport
+from sagent.channels.wording import split
+from sagent.records import FeedItem, now
+from sagent.team import Outgoing
+from sagent.text import one_line
+from sagent.worker import tiers
+from sagent.worker.services import Services
+
+_MOST_FAILURES = 8
+_SKEW = timedelta(minutes=10)  # between this machine's clock and the service's
+
+
+class Delivery:
+    def __init__(self, services: Services, channel: str, transport: Transport) -> None:
+        self._services, self._store, self._channel, self._transport = services, services.store, channel, transport
+        self.on_progress: Callable[[], None] = lambda: None
+
+    async def run(self) -> None:
+        """Whatever may pass is raised, and this is run again after a pause."""
+        store, outbox = self._store, self._store.outbox
+        while True:
+            number, outgoing = await store.until(outbox.SUBJECT, self._next)
+            try:
+                await (self._post(number, outgoing) if outgoing.text else self._react(number, outgoing))
+            except (Rejected, ServerFault) as error:
+                self._failed(number, error)
+            self.on_progress()
+
+    def _next(self) -> tuple[int, Outgoing] | None:
+        return None if self._services.is_paused else self._store.outbox.next_for(self._channel)
+
+    async def _react(self, number: int, outgoing: Outgoing) -> None:
+        with suppress(Rejected, ServerFault):
+            await self._transport.acknowledge(outgoing.place)
+        with self._store.transaction(durable=False):
+            self._store.outbox.done_with(number)
+
+    async def _post(self, number: int, outgoing: Outgoing) -> None:
+        """The next part of it."""
+        store, transport, place = self._store, self._transport, outgoing.place
+        parts = split(transport.harmless(self._services.access.mask(outgoing.text)), transport.longest) or ["…"]
+        if not (id := await self._made_before(outgoing)):
+            outgoing = store.outbox.update(number, outgoing, begun=now())
+            id = await transport.send(place, parts[outgoing.parts_sent])
+        with store.transaction():
+            store.outbox.note_posted(self._channel, id)
+            store.outbox.update(number, outgoing, begun="", failures=0, parts_sent=outgoing.parts_sent + 1)
+            if outgoing.parts_sent + 1 >= len(parts):
+                store.outbox.done_with(number)
+                task = store.tasks.get(outgoing.task) if outgoing.task else None
+                what = f"in {place}: {one_line(outgoing.text, 100)}"
+                tiers.record(store, "post", what, "the channel", task, "sent")
+        await asyncio.sleep(transport.spacing)
+
+    async def _made_before(self, outgoing: Outgoing) -> str | None:
+        """Posts go one at a time, and each one's id is kept. So one of ours with an unknown id is that last try."""
+        if not outgoing.begun:
+            return None
+        earliest = datetime.fromisoformat(outgoing.begun) - _SKEW
+        for post in await self._transport.history(outgoing.place):
+            is_candidate = post.is_own and not post.is_pull and datetime.fromisoformat(post.at) > earliest
+            if is_candidate and not self._store.outbox.was_posted(self._channel, post.id):
+                return post.id
+        return None
+
+    def _failed(self, number: int, error: ChannelError) -> None:
+        store = self._store
+        if not (waiting := store.outbox.next_for(self._channel)) or waiting[0] != number:
+            return
+        outgoing = waiting[1]
+        if isinstance(error, ServerFault) and outgoing.failures + 1 < _MOST_FAILURES:
+            store.outbox.update(number, outgoing, failures=outgoing.failures + 1)
+            raise error
+        text = f"A post could not be made in {outgoing.place}. {error}\nIt began: {one_line(outgoing.text, 200)}"
+        with store.transaction():
+            store.outbox.done_with(number)
+            store.feed.open(f"undelivered:{outgoing.place.key}", FeedItem(kind="notice", text=text))

@@ -1,0 +1,157 @@
+"""Where a post goes: to the tasks that follow its thread, to the Router, or only to the monitors."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from sagent.errors import SagentError, StorageError
+from sagent.intake import direct, gate
+from sagent.records import Message, Outside, State, Task
+from sagent.store import Store
+from sagent.team import Arrival, Channel, Member, Post
+from sagent.worker import threads
+from sagent.worker.control import Control
+from sagent.worker.members import is_shared_with
+
+_MOST_BOT_TURNS, _MOST_NOTED = 4, 10
+_CALLING = re.compile(r"\A\s*(?:@(?!t\d+\b)\S+|/?sagent\b)[,:]?\s*", re.IGNORECASE)
+_STOP_HERE = re.compile(r"/?stop[.!]?", re.IGNORECASE)
+_FOLLOW_UP = (
+    "{message.id}, from {message.via}, in {message.place}:\n{message.text}\n\n"
+    "(If this is not about your task, `hand_back` {message.id}. If it needs no change and no answer, report `nothing`.)"
+)
+
+
+def member_behind(store: Store, channel: Channel, post: Post) -> Member | None:
+    """On a forge, someone with whom that repository is not shared is a stranger."""
+    member = store.members.with_id(channel.site, post.author_id)
+    if not member or (member.is_owner and post.is_bot):  # a program that uses the owner's account is not the owner
+        return None
+    return member if not channel.is_forge or is_shared_with(store, channel.origin.repo, member.name) else None
+
+
+def turn_of_post(post: Post) -> str:
+    return "stop" if direct.STOP.fullmatch(_bare(post)) or _STOP_HERE.fullmatch(_bare(post)) else "message"
+
+
+def message_of(store: Store, channel: Channel, member: Member, arrival: Arrival) -> Message:
+    post = arrival.post
+    assert post
+    place = channel.place(post.thread, post.id, member.name, post.is_direct)
+    return Message(
+        sender="owner" if member.is_owner else "member",
+        text=post.text,
+        context=post.context,
+        at=arrival.at,
+        thread=store.messages.thread_for(place.key),
+        origin=channel.origin if channel.is_forge or not member.origins else member.origins[0],
+        place=place,
+    )
+
+
+def key_of(arrival: Arrival) -> str:
+    return f"post:{arrival.sender}:{arrival.request}"
+
+
+class Posts:
+    def __init__(self, store: Store, control: Control) -> None:
+        self._store, self._control = store, control
+
+    def is_members(self, arrival: Arrival) -> bool:
+        return self._sent_by(arrival) is not None
+
+    def stop_early(self, arrival: Arrival) -> None:
+        if (sent := self._sent_by(arrival)) and arrival.post:
+            message = message_of(self._store, *sent, arrival)
+            if named := direct.STOP.fullmatch(_bare(arrival.post)):
+                self._control.stop(direct.task_named(self._store, message, named[1]).id)
+            else:
+                self._stop_followers(message)
+
+    async def act_for(self, arrival: Arrival) -> Callable[[], object]:
+        """To be applied in the commit that takes it out of the inbox."""
+        store, post, sent = self._store, arrival.post, self._sent_by(arrival)
+        assert post
+        key = sent[0].place(post.thread).key if sent else ""
+        if not (sent and post.text and (post.is_addressed or store.messages.has_thread(key))):
+            return partial(self._record, arrival)
+        if not post.is_bot and store.mark(f"bots {key}"):
+            store.set_mark(f"bots {key}", 0)
+        if (post.asks_nothing and not post.is_addressed) or (store.mark(f"bots {key}") or 0) >= _MOST_BOT_TURNS:
+            return partial(self._record, arrival)
+        message = message_of(store, *sent, arrival)
+        followers = self._followers(message)
+        if not (post.is_addressed or followers or self._is_awaited(message)):
+            return partial(self._record, arrival)
+        for task in (task for task in followers if task.state is State.DONE):
+            await self._control.settled(task.id)
+        act = await direct.prepare(store, self._control, message, _bare(post), key_of(arrival))
+        is_stop = followers and _STOP_HERE.fullmatch(_bare(post))
+        return partial(self._receive, arrival, message, self._stop_followers if is_stop else act)
+
+    def _sent_by(self, arrival: Arrival) -> tuple[Channel, Member] | None:
+        channel = self._store.channels.find(arrival.sender)
+        member = member_behind(self._store, channel, arrival.post) if channel and arrival.post else None
+        return (channel, member) if channel and member else None
+
+    def _followers(self, message: Message) -> list[Task]:
+        tasks = map(self._store.tasks.get, self._store.subscriptions.of(message.thread))
+        return [task for task in tasks if not message.member or is_shared_with(self._store, task.repo, message.member)]
+
+    def _is_awaited(self, message: Message) -> bool:
+        """The Router has yet to answer what came before it in its thread, or has asked something there."""
+        messages = self._store.messages
+        last = next((each for each in reversed(messages.latest_in(message.thread, 5)) if each.place), None)
+        asked = messages.get(last.reply).text.rstrip().endswith(("?", "\uff1f")) if last and last.reply else False
+        return bool(last and last.status != "answered") or asked
+
+    def _record(self, arrival: Arrival) -> None:
+        post = arrival.post
+        assert post
+        outside = Outside(
+            source=post.source.lower(), author=post.author, is_person=not post.is_bot, opens_thread=post.opens_thread
+        )
+        thread = post.thread if post.source == arrival.sender else None  # in a chat nearly each has its own
+        gate.take_in(self._store, [(key_of(arrival), post.text)] * bool(post.text), outside, thread)
+
+    def _receive(self, arrival: Arrival, message: Message, act: direct.Direct | None) -> None:
+        store = self._store
+        place = message.place
+        assert place and arrival.post
+        is_routers = bool(store.messages.unanswered_in(message.thread))  # it must not overtake what it follows up
+        message, bots = store.messages.add(key_of(arrival), message), f"bots {place.key}"
+        if arrival.post.is_bot:
+            store.set_mark(bots, (store.mark(bots) or 0) + 1)
+        if act:
+            return direct.carry_out(store, message, act)
+        store.outbox.add(place, "")
+        if not is_routers and (reached := self._pass_on(message)):
+            store.messages.mark(message.id, status="answered", passed_to=reached)
+            store.set_mark("passed", [*(store.mark("passed") or ())[1 - _MOST_NOTED :], message.id])
+        return None
+
+    def _pass_on(self, message: Message) -> tuple[str, ...]:
+        """To those that are at work; or if none is, to the last that has finished."""
+        followers = [task for task in self._followers(message) if task.state is not State.STOPPED]
+        text, reached = _FOLLOW_UP.format(message=message), []
+        for task in [task for task in followers if task.state.under_way] or followers[-1:]:
+            try:
+                with self._store.transaction():
+                    key = threads.letter_key(message.id, task.id)
+                    told = self._control.tell(task.id, text, task.origin.shell, key, member=message.member)
+                    threads.note_steering(self._store, told, message)
+            except StorageError:
+                raise
+            except SagentError:  # it is being merged
+                continue
+            reached.append(task.id)
+        return tuple(reached)
+
+    def _stop_followers(self, message: Message) -> str:
+        tasks = [task for task in self._followers(message) if task.state.under_way or task.state is State.STOPPED]
+        stopped = [self._control.stop(task.id).id for task in tasks]
+        return f"{', '.join(stopped)} stopped." if stopped else "Nothing is under way here."
+
+
+def _bare(post: Post) -> str:
+    return _CALLING.sub("", post.text)
