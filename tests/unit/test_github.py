@@ -73,7 +73,7 @@ async def test_every_request_agrees_with_the_description_and_its_examples_are_re
         for post in ("pulls/comments/10", "issues/comments/1", "issues/1347", "reviews/80"):
             await hub.acknowledge(replace(place, post=post))
         await hub.close_pull(1347)
-    assert len({operation for operation, _ in server.calls}) == 23
+    assert len({operation for operation, _ in server.calls}) == 24
 
 
 async def test_a_quiet_repository_costs_no_quota_and_pages_are_followed(server):
