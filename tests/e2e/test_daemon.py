@@ -40,7 +40,8 @@ def test_start_stop_restart_run_and_logs(world):
 
     foreground = world.spawn("daemon", "run")
     poll((world.home / "state/daemon.sock").exists)
-    assert world.json("status") | {"pid": foreground.pid, "version": sagent.__version__} == world.json("status")
+    status = world.json("status")
+    assert (status["pid"], status["version"]) == (foreground.pid, sagent.__version__)
     foreground.terminate()
     assert foreground.wait(30) == 0
 
