@@ -9,4 +9,5 @@ if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
     .venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
     echo "$stamp" >.venv/stamp
 fi
-[ "${1:-}" = --setup-only ] || exec .venv/bin/pytest -q -n 4 "$@"
+unset PYTHONDONTWRITEBYTECODE # or each worker compiles the tests, and all of hypothesis, on every run
+[ "${1:-}" = --setup-only ] || exec .venv/bin/pytest -q -n 4 --maxschedchunk 1 "$@"
