@@ -2,6 +2,9 @@ import asyncio
 import inspect
 import os
 import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from harness import World
@@ -11,6 +14,20 @@ from sagent.scripted.endpoint import ScriptedEndpoint
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=80)
 settings.load_profile("seeded")
+
+MEMORY = "/dev/shm"
+FAILED = pytest.StashKey[bool]()
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "on_disk: its world is in the usual temporary folder, and never in memory")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    item.stash[FAILED] = report.failed or item.stash.get(FAILED, False)
+    return report
 
 
 def pytest_runtest_setup(item):
@@ -33,10 +50,43 @@ def endpoint():
     assert endpoint.violations == []
 
 
+def memory_has_room():
+    """In a container it is often tiny, or may not hold programs."""
+    if not os.access(MEMORY, os.W_OK):
+        return False
+    found = os.statvfs(MEMORY)
+    return found.f_bavail * found.f_frsize > 2 << 30 and not found.f_flag & os.ST_NOEXEC
+
+
 @pytest.fixture
 def world(request, tmp_path_factory, endpoint):
-    world = World(tmp_path_factory.mktemp("w").resolve(), endpoint, forked=not request.node.get_closest_marker("cold"))
-    yield world
-    world.close()
-    logs = "".join(log.read_text() for log in world.home.glob("state/daemon.*") if log.suffix in (".log", ".stderr"))
-    assert "Traceback" not in logs, logs
+    """Most are made in memory, where files are far cheaper to make, sync and remove. One that fails is kept on disk."""
+    cold, on_disk = map(request.node.get_closest_marker, ("cold", "on_disk"))
+    kept = tmp_path_factory.mktemp("w").resolve()
+    in_memory = not (cold or on_disk) and memory_has_room()
+    root = Path(tempfile.mkdtemp(prefix="sagent-test-", dir=MEMORY)).resolve() if in_memory else kept
+    passed = False
+    try:
+        world = World(root, endpoint, forked=not cold)
+        if in_memory:
+            world.env["TMPDIR"] = tempfile.mkdtemp(dir=root)
+        yield world
+        world.close()
+        logs = "".join(
+            log.read_text() for log in world.home.glob("state/daemon.*") if log.suffix in (".log", ".stderr")
+        )
+        assert "Traceback" not in logs, logs
+        passed = not request.node.stash.get(FAILED, False)
+    finally:
+        if in_memory:
+            if not passed:
+                subprocess.run(["cp", "-a", f"{root}/.", kept])
+                print(f"{root} is kept as {kept}")
+            remove(root)
+
+
+def remove(folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():  # some tests leave folders that cannot be written
+        subprocess.run(["chmod", "-R", "u+rwX", folder])
+        shutil.rmtree(folder, ignore_errors=True)

@@ -13,6 +13,8 @@ from sagent.scripted.script import call
 DETACHED = "setsid" if sys.platform == "linux" else ""
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs mounts and a private loopback")
 
+pytestmark = pytest.mark.on_disk
+
 
 @pytest.mark.cold
 def test_a_script_finds_no_key_and_writes_nothing_outside(world):
