@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import inspect
 import os
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness import World
 from hypothesis import settings
+from nursery import share_validators
 
 from sagent.scripted.endpoint import ScriptedEndpoint
 
@@ -21,6 +23,12 @@ FAILED = pytest.StashKey[bool]()
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "on_disk: its world is in the usual temporary folder, and never in memory")
+    gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    share_validators()
+    gc.freeze()  # or every full collection walks all that the tests have imported
 
 
 @pytest.hookimpl(wrapper=True)

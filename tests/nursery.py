@@ -2,15 +2,23 @@
 
 import gc
 import importlib
+import inspect
 import json
 import os
+import platform
 import signal
 import subprocess
 import sys
 import threading
 from functools import cache
+from pathlib import Path
+from types import MethodType
 
 _COMMAND_SECONDS = 90
+_DAEMONS_MODULES = (
+    *("genai_prices.data", "sagent.daemon.process", "sagent.llm.connection", "sagent.intake.link"),
+    *("httpcore2", "anyio._backends._asyncio", "concurrent.futures.thread"),
+)
 _turn = threading.Lock()
 
 
@@ -54,23 +62,55 @@ def _become(main, arguments, env, cwd, streams):
     os._exit(0)
 
 
+def share_validators():
+    """Each store builds the same validators for its records, which takes longer than all its migrations."""
+    from sagent.store import Store, table, watching
+
+    table.TypeAdapter = watching.TypeAdapter = cache(table.TypeAdapter)
+    Store(Path(":memory:")).close()
+
+
+def _describe_tools():
+    from sagent.agent.tools import Tool
+
+    for module in map(importlib.import_module, ("sagent.worker.tools", "sagent.router.tools", "sagent.recall.tools")):
+        for _, kind in inspect.getmembers(module, inspect.isclass):
+            for name, method in inspect.getmembers(kind, inspect.iscoroutinefunction):
+                if method.__module__ == module.__name__ and not name.startswith("_"):
+                    _ = Tool(MethodType(method, kind)).spec
+
+
 def _serve_daemons():
-    for module in ("genai_prices.data", "sagent.daemon.process", "sagent.llm.connection", "sagent.intake.link"):
+    for module in _DAEMONS_MODULES:
         importlib.import_module(module)
     from sagent.daemon.__main__ import main
+    from sagent.entries import Usage
+    from sagent.llm.prices import cost_of
 
+    # What every daemon would work out alike, and then remember.
+    share_validators()
+    _describe_tools()
+    platform.platform()  # for the SDK's headers; it runs uname
+    cost_of("http://127.0.0.1/v1", "scripted", Usage())
     gc.freeze()
+    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     for line in sys.stdin:
         print(os.fork() or _become(main, *json.loads(line)), flush=True)
 
 
 def _serve_commands():
-    from sagent.cli.main import NOUNS, main
+    import typer
+
+    from sagent.cli.main import NOUNS, app, main
 
     for module in (*(f"sagent.cli.{noun}" for noun in NOUNS), "sagent.config.editing", "sagent.relay.device"):
         importlib.import_module(module)
+    typer.main.get_command = cache(typer.main.get_command)  # building the parsers is half of a short command's time
+    for each in (app, *(sys.modules[f"sagent.cli.{noun}"].app for noun in NOUNS)):
+        typer.main.get_command(each)
     gc.freeze()
+    gc.enable()
     for line in sys.stdin:
         if not (pid := os.fork()):
             signal.alarm(_COMMAND_SECONDS)
@@ -79,4 +119,5 @@ def _serve_commands():
 
 
 if __name__ == "__main__":
+    gc.disable()  # until all is imported
     _serve_daemons() if sys.argv[1] == "daemon" else _serve_commands()
