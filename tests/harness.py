@@ -23,17 +23,19 @@ SAGENT = str(Path(sys.executable).with_name("sagent"))
 KEY = "sk-dummy-canary-0123456789abcdef"
 BUGGY = "def add(a, b):\n    return a - b\n"
 FIXED = "def add(a, b):\n    return a + b\n"
-ADDS = "python3 -c 'import calc; assert calc.add(2, 3) == 5'"
+ADDS = "python3 -S -c 'import calc; assert calc.add(2, 3) == 5'"  # -S: a full site-packages can take 50 ms to start
 _OWN_DAEMON = ("config", "daemon", "demo", "restore")
 _NO_DAEMON = {"--help", "--relay", "--data"}
 _ENVIRONMENT = threading.Lock()
 
 
 def poll(look, seconds=40):
-    deadline = time.monotonic() + seconds
+    """A look that is costly is taken less often, so that it leaves the processor to what is awaited."""
+    deadline, used = time.monotonic() + seconds, time.thread_time()
     while not (found := look()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(min(0.1, 0.02 + 10 * (time.thread_time() - used)))
+        used = time.thread_time()
     return found
 
 

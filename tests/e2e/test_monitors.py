@@ -8,7 +8,7 @@ from harness import ADDS, FIX, Hold, bash, done, poll, write
 from sagent.scripted.script import Answer, call
 
 TEST = write("tests/test_add.py", "import calc\nassert calc.add(2, 3) == 5\n")
-REPRO = "PYTHONPATH=. python3 tests/test_add.py"
+REPRO = "PYTHONPATH=. python3 -S tests/test_add.py"
 
 
 def monitor(world, *options, mode="auto"):
