@@ -113,7 +113,7 @@ def test_resuming_with_no_progress_has_a_cap(world):
     for calls in range(1, 7):
         poll(lambda calls=calls: len(world.endpoint.requests) == calls)
         world.kill_daemon()
-        world.run("daemon", "start")
+        world.restart()
 
     task = world.wait(id)
     hold.released.set()

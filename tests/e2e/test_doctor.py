@@ -34,7 +34,7 @@ def test_a_model_that_calls_no_tools_and_a_server_that_cuts_prompts(world):
 def test_each_model_is_tried_and_each_failure_has_its_fix(world):
     world.endpoint.key = "another"
     world.env |= {"SAGENT_ROUTER_MODEL": "light", "SAGENT_WORKER_MODEL": "strong"}
-    world.run("daemon", "start")
+    world.run("status")
     world.configure("[workers\n")
 
     failed = {name: finding["fix"] for name, finding in findings(world, 1).items() if not finding["ok"]}

@@ -163,7 +163,7 @@ def test_a_dropped_task_keeps_its_work_on_its_branch(world):
     )
     id = world.start("Half done", bash(work), hold := Hold(done()))
     hold.wait()
-    world.run("daemon", "restart")
+    world.restart()
     worktree = Path(world.show(id)["worktree"])
 
     said = world.run("tasks", "drop", id).stdout

@@ -88,7 +88,7 @@ def test_with_no_model_the_message_is_kept_until_setup(world):
     assert "scripted talks" in said and "owner-only file" in said
     assert stat.S_IMODE((world.home / "state/keys.json").stat().st_mode) == 0o600
     assert world.json("send", "hello", "--key", "k")["reply"] == "Hello."
-    world.run("daemon", "restart")
+    world.restart()
     assert world.json("send", "again")["reply"] == "Hello."
     assert KEY not in (world.home / "config.toml").read_text()
 
@@ -168,7 +168,7 @@ def test_one_shells_key_never_goes_to_another_shells_address(world):
 def test_a_stored_key_is_masked_before_its_first_use_and_refused_in_a_check(world):
     del world.env["SAGENT_API_KEY"]
     world.run("setup", "--provider", world.endpoint.url, "--key-stdin", stdin=KEY.encode())
-    world.run("daemon", "restart")
+    world.restart()
 
     world.run("send", f"is {KEY} right?")
 

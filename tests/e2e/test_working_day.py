@@ -271,7 +271,7 @@ def test_a_reports_files_are_kept_and_not_committed(world):
 
 
 def test_a_task_uses_the_path_of_the_shell_that_asked(world):
-    world.run("daemon", "start")
+    world.run("status")
     tools = Repo(world.root / "tools", world.env)
     tools.write({"only-here": "#!/bin/sh\necho found"})
     (tools.path / "only-here").chmod(0o755)
@@ -280,7 +280,7 @@ def test_a_task_uses_the_path_of_the_shell_that_asked(world):
 
     world.run("send", "use it", env={"PATH": f"{tools.path}:{world.env['PATH']}"})
     hold.wait()
-    world.run("daemon", "restart")
+    world.restart()
     hold.released.set()
 
     assert (world.wait("t1")["state"], world.results_of("t1")[0]) == ("done", "found\n[exit 0]")

@@ -125,7 +125,7 @@ async def test_opening_shows_what_happened_since_and_earlier_pages_load(world, s
         await chat.until(lambda: world.ask("screens.opening")["seen"])
     world.endpoint.key = "another"
     world.task("Fix add", FIX, done())
-    world.run("daemon", "restart")
+    world.restart()
     world.endpoint.key = None
     world.run("tasks", "resume", "t1")
     world.wait("t1")
