@@ -113,7 +113,7 @@ async def test_a_message_that_is_refused_returns_to_the_composer(world, screen):
         world.configure("[workers\n")
         await chat.press(*"my words", "enter")
 
-        await chat.sees("not valid TOML")
+        await chat.until(lambda: "not valid TOML" in " ".join(chat.text.split()))  # the path decides where it wraps
         assert chat.app.screen.composer.text == "my words"
 
 
