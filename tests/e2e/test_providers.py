@@ -1,5 +1,6 @@
 """Keys, outages and the first run."""
 
+import itertools
 import json
 import shutil
 import stat
@@ -180,7 +181,13 @@ def test_one_request_that_always_fails_is_no_outage_while_others_work(world):
     world.configure("[models]\nretry_seconds = 0.01\n[workers]\nmax_steps = 9999\n")
     world.start("Healthy", call("read", path="calc.py"))
     poll(lambda: world.endpoint.requests)
+    tries = itertools.count(1)
 
-    task = world.task("Cursed", error(500, "Internal error"))
+    def fail(request):
+        if next(tries) > 6:  # the pauses are long from here, and Healthy need not take a whole core to work in each
+            world.endpoint.word_seconds = 0.02
+        return error(500, "Internal error")
+
+    task = world.task("Cursed", fail)
 
     assert (task["state"], "Internal error" in task["summary"], world.feed("notice")) == ("failed", True, [])
