@@ -16,9 +16,8 @@ from harness import FIX, Hold, done, is_running, poll
 
 import sagent
 
-pytestmark = pytest.mark.cold
 
-
+@pytest.mark.cold
 def test_many_commands_at_once_start_one_daemon(world):
     commands = [world.spawn("status", "--json") for _ in range(6)]
 
@@ -30,6 +29,7 @@ def test_many_commands_at_once_start_one_daemon(world):
     assert "running already" in world.refusal("daemon", "run")
 
 
+@pytest.mark.cold
 def test_start_stop_restart_run_and_logs(world):
     assert world.run("daemon", "stop").stdout == "No daemon was running.\n"
     first = world.json("daemon", "start")["pid"]
@@ -58,6 +58,7 @@ def test_a_waiting_command_does_not_undo_a_stop(world):
     assert (waiting.wait(30), (world.home / "state/daemon.sock").exists()) == (1, False)
 
 
+@pytest.mark.cold
 def test_a_daemon_makes_way_when_its_code_is_replaced(world):
     copy = world.root / "installed/sagent"
     shutil.copytree(Path(sagent.__file__).parent, copy)
@@ -78,6 +79,7 @@ def test_a_daemon_makes_way_when_its_code_is_replaced(world):
 
 
 @pytest.mark.parametrize("content", [b"not a database" * 100, None])
+@pytest.mark.cold
 def test_a_database_that_cannot_be_used_is_reported_and_left_alone(world, content):
     database = world.home / "state/sagent.db"
     database.parent.mkdir(parents=True)
@@ -105,6 +107,7 @@ def test_nonsense_on_the_socket_is_refused(world):
     assert world.pid == pid
 
 
+@pytest.mark.cold
 def test_config_keeps_comments_and_links(world):
     real = world.root / "dotfiles.toml"
     real.write_text("# mine\n[workers]\nmax = 2  # few cores\n")
@@ -145,6 +148,7 @@ def test_a_broken_config_is_named_and_running_work_goes_on(world):
 @pytest.mark.parametrize(
     "words", [["nonsense"], ["tasks", "show"], ["send", "--bogus", "x"], ["tasks", "wait", "t1", "--timeout", "x"]]
 )
+@pytest.mark.cold
 def test_wrong_usage_exits_2(world, words):
     assert "--help" in world.refusal(*words, code=2)
 
@@ -155,6 +159,7 @@ def test_wait_gives_up_at_its_timeout(world):
     assert world.json("tasks", "wait", id, "--timeout", "0.1", code=1)["state"] == "working"
 
 
+@pytest.mark.cold
 def test_commands_load_nothing_heavy(world):
     world.run("status")
     for words in (["--help"], ["status"], ["send", "hello"], ["tasks"], ["feed"]):
@@ -163,6 +168,7 @@ def test_commands_load_nothing_heavy(world):
         assert not loaded & {"asyncio", "pydantic", "openai", "rich", "textual", "sqlite3", "keyring", "sagent.daemon"}
 
 
+@pytest.mark.cold
 def test_shell_completion_and_pipes_work(world):
     completing = {"_SAGENT_COMPLETE": "complete_bash", "COMP_WORDS": "sagent tasks me", "COMP_CWORD": "2"}
     assert world.run(env=completing).stdout == "merge\n"
@@ -173,6 +179,7 @@ def test_shell_completion_and_pipes_work(world):
     os.close(writing)
 
 
+@pytest.mark.cold
 def test_with_no_sagent_home_the_platforms_folders_are_used(world):
     del world.env["SAGENT_HOME"]
 
