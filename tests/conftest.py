@@ -26,6 +26,16 @@ def pytest_configure(config):
     gc.set_threshold(20_000)
 
 
+def pytest_collection_modifyitems(items):
+    """Files go side by side, so that tests that wait overlap with tests that compute. The short ones end the run."""
+    files, places = {}, {}
+    for item in items:
+        files.setdefault(item.path, []).append(item)
+    for path, tests in files.items():
+        places |= {item: (path.parent.name == "unit", number / len(tests)) for number, item in enumerate(tests)}
+    items.sort(key=places.get)
+
+
 def pytest_collection_finish():
     share_validators()
     gc.freeze()  # or every full collection walks all that the tests have imported
