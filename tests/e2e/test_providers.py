@@ -1,5 +1,6 @@
 """Keys, outages and the first run."""
 
+import itertools
 import json
 import shutil
 import stat
@@ -88,7 +89,7 @@ def test_with_no_model_the_message_is_kept_until_setup(world):
     assert "scripted talks" in said and "owner-only file" in said
     assert stat.S_IMODE((world.home / "state/keys.json").stat().st_mode) == 0o600
     assert world.json("send", "hello", "--key", "k")["reply"] == "Hello."
-    world.run("daemon", "restart")
+    world.restart()
     assert world.json("send", "again")["reply"] == "Hello."
     assert KEY not in (world.home / "config.toml").read_text()
 
@@ -168,7 +169,7 @@ def test_one_shells_key_never_goes_to_another_shells_address(world):
 def test_a_stored_key_is_masked_before_its_first_use_and_refused_in_a_check(world):
     del world.env["SAGENT_API_KEY"]
     world.run("setup", "--provider", world.endpoint.url, "--key-stdin", stdin=KEY.encode())
-    world.run("daemon", "restart")
+    world.restart()
 
     world.run("send", f"is {KEY} right?")
 
@@ -180,7 +181,13 @@ def test_one_request_that_always_fails_is_no_outage_while_others_work(world):
     world.configure("[models]\nretry_seconds = 0.01\n[workers]\nmax_steps = 9999\n")
     world.start("Healthy", call("read", path="calc.py"))
     poll(lambda: world.endpoint.requests)
+    tries = itertools.count(1)
 
-    task = world.task("Cursed", error(500, "Internal error"))
+    def fail(request):
+        if next(tries) > 6:  # the pauses are long from here, and Healthy need not take a whole core to work in each
+            world.endpoint.word_seconds = 0.02
+        return error(500, "Internal error")
+
+    task = world.task("Cursed", fail)
 
     assert (task["state"], "Internal error" in task["summary"], world.feed("notice")) == ("failed", True, [])

@@ -113,7 +113,7 @@ async def test_a_message_that_is_refused_returns_to_the_composer(world, screen):
         world.configure("[workers\n")
         await chat.press(*"my words", "enter")
 
-        await chat.sees("not valid TOML")
+        await chat.until(lambda: "not valid TOML" in " ".join(chat.text.split()))  # the path decides where it wraps
         assert chat.app.screen.composer.text == "my words"
 
 
@@ -125,7 +125,7 @@ async def test_opening_shows_what_happened_since_and_earlier_pages_load(world, s
         await chat.until(lambda: world.ask("screens.opening")["seen"])
     world.endpoint.key = "another"
     world.task("Fix add", FIX, done())
-    world.run("daemon", "restart")
+    world.restart()
     world.endpoint.key = None
     world.run("tasks", "resume", "t1")
     world.wait("t1")
