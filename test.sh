@@ -10,4 +10,4 @@ if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
     echo "$stamp" >.venv/stamp
 fi
 unset PYTHONDONTWRITEBYTECODE # or each worker compiles the tests, and all of hypothesis, on every run
-[ "${1:-}" = --setup-only ] || exec .venv/bin/pytest -q -n 4 --maxschedchunk 1 "$@"
+[ "${1:-}" = --setup-only ] || exec .venv/bin/pytest -q -n 4 --dist loadgroup "$@"

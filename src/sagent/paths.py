@@ -10,6 +10,7 @@ from pathlib import Path
 
 # macOS allows 104 bytes for a socket's path, Linux 108.
 _LONGEST_SOCKET_PATH = 100
+NAMED_PROFILE = "SAGENT_NAMED_PROFILE"  # as --profile gave it
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,18 @@ class Home:
         if len(bytes(beside_state)) <= _LONGEST_SOCKET_PATH:
             return beside_state
         return private_folder(Path(f"/tmp/sagent-{os.getuid()}")) / f"{fingerprint(self.state)}.sock"
+
+
+def for_profile(text: str) -> str:
+    """A command that is pasted from it must not act on another agent's t1 or f1."""
+    name = os.environ.get(NAMED_PROFILE)
+    return (
+        text.replace("sagent feed", f"sagent --profile {name} feed").replace(
+            "sagent tasks", f"sagent --profile {name} tasks"
+        )
+        if name
+        else text
+    )
 
 
 def fingerprint(path: Path) -> str:

@@ -210,6 +210,7 @@ class Review:
     diff: str  # the id of the one that was read
     problems: tuple[str, ...] = ()
     failure: str = ""  # why there is no verdict
+    is_earlier: bool = False  # than the latest follow-up, so it holds only for the same diff
 
 
 @dataclass(frozen=True, slots=True)
@@ -236,9 +237,13 @@ class Pull:
     head: str = ""  # of its branch on the forge
     pushing: str = ""  # what that is about to be
     commit: str = ""  # the task's own, which that head shows
+    diff: str = ""  # that commit's
     told: str = ""  # the last report that it has been told of
     incoming: tuple[str, str] | None = None  # a head and a tip of the base, to be brought into the task
+    accepted: str = ""  # a head that someone else pushed, and that the owner has let in
+    brought_in: int = 0  # the length of the task's transcript when it last took others' work in
     followed_at: float = 0  # when the base was last merged in
+    given_up: str = ""  # a head whose failed checks the owner has been told of
     rounds: int = 0  # since the owner's last word
 
     @property
@@ -279,6 +284,8 @@ class Task:
     steered_by: str | None = None  # a member has had a say in the owner's task
     open_to: tuple[str, ...] = ()  # the members whom the owner has let
     pull: Pull | None = None
+    stopped_by: str | None = None  # a member, who may then let it go on
+    stopped_at: str | None = None  # nothing that was said before that resumes it
     schedule: str | None = None
     monitor: str | None = None  # a stranger's words may have started it, so it is confined for good
     max_lines: int = 0  # its monitor's
@@ -353,6 +360,12 @@ class Task:
         return bool(self.pull and self.pull.state == "open")
 
     @property
+    def may_be_pushed(self) -> bool:
+        """Unasked, to its pull request: a check has passed, or its change is the same as before."""
+        is_proven = self.checks or (self.pull and self.pull.diff == self.changes.diff)
+        return self.state is State.READY and self.is_in_review and bool(is_proven)
+
+    @property
     def is_on_trial(self) -> bool:
         """It is dropped without a word, unless it proves itself."""
         return bool(self.monitor) and self.silent
@@ -384,10 +397,11 @@ class Proposal:
 class Action:
     """What an approval is bound to."""
 
-    kind: Literal["outside", "send", "retry", "hand back", "go on", "steer", "rounds"]
+    kind: Literal["outside", "send", "retry", "hand back", "go on", "steer", "start", "rounds", "let in"]
     subject: str  # the command; the request's first line; what went wrong
-    key: str = ""  # a request's digest
+    key: str = ""  # a request's digest; a letter's key
     rules: tuple[str, ...] = ()  # the grants that "always" would give
+    words: str = ""  # a member's, which wait for this
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -467,11 +481,12 @@ class Grant:
 @dataclass(frozen=True, slots=True)
 class Rule:
     repo: str | None
-    kind: Literal["send", "publish", "never"]
+    kind: Literal["send", "publish", "steer", "never"]
     subject: str
 
     def __str__(self) -> str:
         said = {"send": "send {} in any request", "publish": "open pull requests on {}", "never": "never `{}`"}
+        said["steer"] = "let {} steer your tasks"
         return f"{said[self.kind].format(self.subject)}, in {self.repo or 'every repository'}"
 
 

@@ -80,6 +80,11 @@ class Post:
     files: tuple[Attachment, ...] = ()
     context: str = ""  # what members said before it
 
+    @property
+    def key(self) -> str:
+        """It counts once more if an edit makes it a mention."""
+        return f"{self.id} {'@' * self.is_addressed}"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Outgoing:

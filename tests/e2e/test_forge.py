@@ -63,6 +63,7 @@ def test_an_issue_becomes_a_pull_request_that_is_seen_through_to_its_merge(world
     relay = Relay(world)
     relay.join()
     connect(world, project, seconds=3600)  # so only a webhook, or a start, makes it look
+    world.repo.commit({"private": ""})
     hook, before = relay.pair("forge", "hook"), world.repo.state()
     events = ["issues", "issue_comment", "pull_request", "pull_request_review", "status", "push"]
     config = {"url": hook["url"], "secret": hook["secret"], "content_type": "json"}
@@ -140,7 +141,12 @@ def test_a_moved_base_and_others_commits_come_in_rounds_are_capped_and_undo_take
     suggestion = theirs.commit({"suggested": ""})
     theirs.git("reset", "-q", "--hard", "HEAD~2")
     moved = theirs.commit({"calc.py": "# theirs\ndef add(a, b):\n    return b - a\n", "moved": ""})
-    theirs.git("push", "-q", project.git_url, "HEAD:main", f"{suggestion}:refs/heads/{branch}")
+    theirs.git("push", "-q", project.git_url, f"{suggestion}:refs/heads/{branch}")
+    (item,) = slowly(world.feed)
+    assert "changing suggested" in item["text"]
+    theirs.git("push", "-q", project.git_url, "HEAD:main")
+    slowly(lambda: world.wait("t1")["base_commit"] == moved)
+    world.run("feed", "approve", item["id"])
 
     slowly(lambda: files_in(project, 1) == ["moved", "suggested"])
     theirs.git("pull", "-q", "--ff-only", project.git_url, branch)
@@ -149,8 +155,9 @@ def test_a_moved_base_and_others_commits_come_in_rounds_are_capped_and_undo_take
         f"# theirs\n{FIXED}",
     )
     slowly(lambda: project.said_in(1))
+    assert "others' work" in world.refusal("tasks", "undo", "t1", "--to", "1")
     project.call("ana", "POST", "issues", title="For Olga herself", body="@olga, lunch?")
-    for thanks in range(3):
+    for thanks in range(2):
         calls = len(world.requests_of("Fix add"))
         project.call("ana", "POST", "issues/1/comments", body=f"Thanks {thanks}")
         poll(lambda: world.feed() or (len(world.requests_of("Fix add")) > calls and world.wait("t1")))  # noqa: B023
@@ -161,7 +168,33 @@ def test_a_moved_base_and_others_commits_come_in_rounds_are_capped_and_undo_take
     shown = world.run("tasks", "undo", "t1", "--yes").stdout
 
     assert all(part in shown for part in ("Close http", f"Delete {branch}", "Others have read a post"))
-    assert (project.get("pulls/1")["state"], theirs.git("ls-remote", project.git_url, branch)) == ("closed", "")
+    assert project.get("pulls/1")["state"] == "closed" and "has others' commits" in shown
+
+
+def test_what_is_unchecked_or_stays_red_goes_to_the_owner_and_a_reopened_pull_request_is_followed(world, project):
+    world.repo.git("rm", "-q", ".sagent.toml")
+    world.repo.commit({"unpushed": ""})
+    connect(world, project)
+    branch = world.task("Fix add", does_as_told)["branch"]
+    assert "1 commit of yours" in world.run("tasks", "pr", "t1").stdout
+
+    project.fail_check(1, "The password has run out")
+    assert (
+        "ci still fails" in slowly(world.feed)[0]["text"] and "Nothing to do." in slowly(lambda: project.said_in(1))[0]
+    )
+    project.call("olga", "PATCH", "pulls/1", state="closed")
+    slowly(lambda: world.show("t1")["pull"]["state"] == "closed")
+    project.call("olga", "PATCH", "pulls/1", state="open")
+    slowly(lambda: not world.feed())
+    project.call("ana", "POST", "issues/1/comments", body="> <!-- sagent 1234 -->\n\nIt lacks docs")
+    (item,) = slowly(world.feed)
+    assert "unchecked" in item["text"] and files_in(project, 1) == ["unpushed"]
+    world.run("feed", "approve", item["id"])
+    slowly(lambda: files_in(project, 1) == ["docs", "unpushed"])
+
+    world.run("tasks", "undo", "t1", "--yes")
+
+    assert (project.get("pulls/1")["state"], world.repo.git("ls-remote", project.git_url, branch)) == ("closed", "")
 
 
 def test_an_assignment_and_a_request_for_review_wake_it_and_only_members_words_come_along(world, project):

@@ -36,6 +36,7 @@ async def test_only_what_comes_while_no_screen_has_the_focus_is_told_and_togethe
     )
 
 
+@pytest.mark.cold
 def test_quiet_hours_hold_a_notification_until_they_end(world):
     now = datetime.now().astimezone()
     world.env["PYTHONPATH"] = str(world.root)  # the daemon's pauses, shortened

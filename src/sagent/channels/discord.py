@@ -14,12 +14,12 @@ import aiohttp
 import hikari
 from hikari.impl import CacheSettings, HTTPSettings, ProxySettings
 
-from sagent.channels.transport import Batch, ChannelError, Rejected, ServerFault, Setting, Unauthorised
+from sagent.channels.transport import Batch, ChannelError, Rejected, ServerFault, Setting, Skipping, Unauthorised
 from sagent.channels.wording import names
 from sagent.network import users_proxy
 from sagent.records import Place
 from sagent.team import Account, Attachment, Channel, Post
-from sagent.text import storable
+from sagent.text import one_line, storable
 from sagent.web import download, trust_of
 
 logging.getLogger("hikari").setLevel(logging.CRITICAL + 1)  # what fails is raised, and said once
@@ -27,6 +27,7 @@ logging.getLogger("hikari").setLevel(logging.CRITICAL + 1)  # what fails is rais
 _INTENTS = hikari.Intents.GUILD_MESSAGES | hikari.Intents.DM_MESSAGES | hikari.Intents.MESSAGE_CONTENT
 _OVERLAP = timedelta(seconds=60)
 _SPARE_STARTS = 100  # at none, Discord resets the token
+_LONGEST_TITLE = 60
 _THREAD_EXISTS = 160004
 _SAID = (hikari.MessageType.DEFAULT, hikari.MessageType.REPLY)
 
@@ -43,6 +44,7 @@ class Discord:
         }
         self._app, self._started = hikari.RESTApp(url=self._channel.url, **self._options), asyncio.Lock()
         self._client: hikari.impl.RESTClientImpl | None = None
+        self._skipping = Skipping()
         self._rooms: dict[int, hikari.PartialChannel] = {}
 
     async def examine(self) -> Channel:
@@ -82,7 +84,7 @@ class Discord:
         raise ChannelError("The line to Discord is down.")
 
     async def history(self, place: Place) -> list[Post]:
-        room, said = await self._room_of(place, may_make=False), list[hikari.Message]()
+        room, said = await self._room_of(place, title=None), list[hikari.Message]()
         async with self._rest() as rest:
             if isinstance(thread := await self._room(room), hikari.GuildThreadChannel):
                 with suppress(hikari.ClientHTTPResponseError):  # a thread need not start from a message
@@ -100,7 +102,7 @@ class Discord:
         return markdown  # `send` allows no mentions
 
     async def send(self, place: Place, text: str) -> str:
-        room = await self._room_of(place, may_make=True)
+        room = await self._room_of(place, title=one_line(text, _LONGEST_TITLE))
         async with self._rest() as rest:
             quiet: dict[str, Any] = dict.fromkeys(("mentions_everyone", "user_mentions", "role_mentions"), False)
             made = await rest.create_message(room, text, flags=hikari.MessageFlag.SUPPRESS_EMBEDS, **quiet)
@@ -153,8 +155,9 @@ class Discord:
                     rooms.discard(room.id)
                     if isinstance(room, hikari.TextableChannel) and (getattr(room, "last_message_id", 0) or 0) > after:
                         rooms.add(room.id)
-            for id in rooms:
-                with suppress(hikari.ForbiddenError, hikari.NotFoundError):
+        for id in rooms:
+            with self._skipping.if_unreadable(id):
+                async with self._rest() as rest:
                     said += await rest.fetch_messages(id, after=after)
         return sorted(said, key=lambda message: message.id)
 
@@ -164,15 +167,15 @@ class Discord:
                 self._rooms[id] = await rest.fetch_channel(id)
         return self._rooms[id]
 
-    async def _room_of(self, place: Place, may_make: bool) -> int:
+    async def _room_of(self, place: Place, title: str | None) -> int:
         """A thread has the id of the message that it starts from. Where none can be made, its channel serves."""
         thread, room = int(place.thread), int(place.post.partition("/")[0] or place.thread)
         with suppress(Rejected):
             return (await self._room(thread)).id
-        if may_make and room != thread:
+        if title and room != thread:
             async with self._rest() as rest:
                 try:
-                    return (await rest.create_message_thread(room, thread, "sagent")).id
+                    return (await rest.create_message_thread(room, thread, title)).id
                 except (hikari.BadRequestError, hikari.ForbiddenError) as error:
                     return thread if error.code == _THREAD_EXISTS else room
         return room

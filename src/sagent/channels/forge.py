@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import quote
 
 from sagent.channels.rest import Rest
-from sagent.channels.transport import Batch, Rejected, Setting
+from sagent.channels.transport import Batch, Rejected, ServerFault, Setting, Skipping
 from sagent.channels.wording import JOINER, names, outside_code
 from sagent.protocol import Json
 from sagent.records import Place
@@ -21,8 +21,9 @@ from sagent.text import clip
 
 _OVERLAP_SECONDS = 60  # a list may lag behind what has happened
 _GATHERING_SECONDS = 0.2  # webhooks come in bursts
+_FEW_WORDS = 5  # an approval with more may have a wish
 _LOG_CHARACTERS, _DIFF_CHARACTERS = 200_000, 30_000
-_SIGNATURE = re.compile(r"\s*<!-- sagent (\w+) -->")
+_SIGNATURE = re.compile(r"(?m)^<!-- sagent (\w+) -->\s*\Z")
 _PINGING = re.compile(r"(?<!\w)(@|&#0*64;|&#x0*40;|&commat;)|!(?=\[)", re.IGNORECASE)
 FAILED = ("failure", "error", "timed_out", "startup_failure")
 
@@ -34,7 +35,7 @@ class PullRequest:
     state: str  # open, merged or closed
     head: str
     base: str
-    conflicts: bool
+    is_behind: bool  # and cannot be merged so
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Forge(ABC):
 
     def __init__(self, setting: Setting, api: Rest) -> None:
         self._setting, self.channel, self.api = setting, setting.channel, api
-        self.repo = f"repos/{self.channel.project}"
+        self.repo, self._skipping = f"repos/{self.channel.project}", Skipping()
 
     @abstractmethod
     async def requests(self, number: int) -> list[tuple[Json, Json, str]]:
@@ -118,7 +119,10 @@ class Forge(ABC):
             with suppress(Rejected):
                 path_of_diff = f"{self.repo}/{self.diff.format(place.thread)}"
                 diff = await self.api.text(path_of_diff, _LOG_CHARACTERS, "application/vnd.github.diff")
-                opening = replace(opening, text=f"{opening.text}\n\nIts diff:\n{clip(diff, _DIFF_CHARACTERS)}")
+                opening = replace(
+                    opening,
+                    text=f"{opening.text}\n\nA task does not start from it. Its diff:\n{clip(diff, _DIFF_CHARACTERS)}",
+                )
         return [opening, *map(self.comment, await self.api.pages(f"{path}/comments", **self.page))]
 
     async def download(self, url: str) -> bytes:
@@ -190,17 +194,19 @@ class Forge(ABC):
 
     def review(self, number: int, review: Json) -> Post:
         post = self._post(f"reviews/{review['id']}", number, review | {"created_at": review["submitted_at"]})
-        return replace(post, asks_nothing=review["state"].upper() == "APPROVED")
+        return replace(post, asks_nothing=review["state"].upper() == "APPROVED" and len(post.text.split()) < _FEW_WORDS)
 
     def line_comment(self, number: int, comment: Json) -> Post:
         hunk = "\n".join((comment.get("diff_hunk") or "").splitlines()[-4:])
         post = self._post(self.line_comment_path(comment), number, comment)
-        return replace(post, text=f"{post.text}\n\nThat is about the last of these lines of {comment['path']}:\n{hunk}")
+        line = comment.get("line") or comment.get("position")
+        where = f"the last of these lines of {comment['path']}:\n{hunk}" if hunk else f"{comment['path']}, line {line}."
+        return replace(post, text=f"{post.text}\n\nThat is about {where}")
 
     async def _doings(self, issue: Json) -> list[Post]:
         number, me, posts = issue["number"], self.channel.me.id, list[Post]()
         is_pull = bool(issue.get("pull_request"))
-        with suppress(Rejected):  # it has been deleted or moved since
+        with self._skipping.if_unreadable(number):
             if is_pull or any(str(user["id"]) == me for user in issue.get("assignees") or ()):
                 for event, maker, asked in await self.requests(number):
                     if asked == me:
@@ -217,8 +223,8 @@ class Forge(ABC):
     async def _broken_base(self) -> list[Post]:
         """For the monitors."""
         failures, base = list[Failure](), self.channel.base
-        with suppress(Rejected):  # it has no commits yet, or the token may not see checks
-            failures = await self.failures(await self.tip(base))
+        with suppress(Rejected, ServerFault):  # it has no commits yet, or the token may not see checks
+            failures = await self.failures(await self.tip(base)) if self._setting.is_monitored() else []
         about = {"user": {"login": "checks", "id": "", "type": "Bot"}, "created_at": _iso(self.api.clock)}
         return [
             self._post(each.id, "checks", about | {"body": f"The check {each.name} failed on {base}. {each.said}"})
@@ -247,8 +253,8 @@ class Forge(ABC):
 
 def pull_request(pull: Json) -> PullRequest:
     state = "merged" if pull.get("merged") or pull.get("merged_at") else pull["state"]
-    conflicts = pull.get("mergeable") is False
-    return PullRequest(pull["number"], pull["html_url"], state, pull["head"]["sha"], pull["base"]["ref"], conflicts)
+    is_behind = pull.get("mergeable_state") == "behind"
+    return PullRequest(pull["number"], pull["html_url"], state, pull["head"]["sha"], pull["base"]["ref"], is_behind)
 
 
 def failed_status(status: Json) -> Failure | None:

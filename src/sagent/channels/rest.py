@@ -12,6 +12,7 @@ from sagent.text import one_line, storable_json
 from sagent.web import http_client
 
 _SECONDS = 30
+_USUAL_PAGE = 30
 _MOST_CACHED, _MOST_PAGES = 300, 200
 _SECONDARY_LIMIT_SECONDS = 60
 
@@ -34,8 +35,10 @@ class Rest:
         found, address = list[Any](), self._address(path, query)
         for _ in range(_MOST_PAGES):
             content = _content(response := await self._get(address))
-            found += (content[within] if within else content) or []
+            found += (items := (content[within] if within else content) or [])
             if not (following := response.links.get("next")):
+                if len(items) >= int(str(query.get("per_page", _USUAL_PAGE))):
+                    self._cached.pop(str(address), None)  # it stays the same when a next page begins
                 break
             address = address.copy_with(query=httpx2.URL(following["url"]).query)  # the token goes to no other address
         return found
@@ -111,7 +114,7 @@ class Rest:
         if status == 401:
             return Unauthorised(cause, "Give it a new token with `sagent channel add`.")
         if status < 400:
-            return Unauthorised(f"{self._name} has moved.", "Add it again, under its new name or address.")
+            return Rejected(f"{self._name} says that this has moved.", "If the repository has, add it again.")
         return ServerFault(cause) if status >= 500 else Rejected(cause, "Look at the name, and at the token's rights.")
 
 

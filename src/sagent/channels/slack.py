@@ -17,7 +17,7 @@ from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.web.async_client import AsyncWebClient
 
 from sagent.channels.guides import SLACK_SCOPES
-from sagent.channels.transport import Batch, ChannelError, Rejected, ServerFault, Setting, Unauthorised
+from sagent.channels.transport import Batch, ChannelError, Rejected, ServerFault, Setting, Skipping, Unauthorised
 from sagent.channels.wording import JOINER, names, outside_code
 from sagent.network import users_proxy
 from sagent.protocol import Json
@@ -48,6 +48,7 @@ class Slack:
             logger=_SILENT,
         )
         self._web.proxy = users_proxy(setting.env, address.scheme, address.hostname or "")
+        self._skipping, self._added = Skipping(), datetime.fromisoformat(self._channel.since).timestamp()
         self._names: dict[str, str] = {}  # of conversations
 
     async def examine(self) -> Channel:
@@ -70,7 +71,7 @@ class Slack:
     async def listen(self, cursor: str) -> AsyncGenerator[Batch, None]:
         """Each new connection says hello. What came while there was none is lost, so it is read from history."""
         frames, ping = asyncio.Queue[Json](), self._setting.poll_seconds() / 3
-        newest = float(cursor or datetime.fromisoformat(self._channel.since).timestamp())
+        newest = float(cursor or self._added)
         socket: Any = SocketModeClient(
             self._setting.tokens[1], _SILENT, self._web, auto_reconnect_enabled=False, ping_interval=ping
         )
@@ -87,7 +88,9 @@ class Slack:
                     yield Batch()
                     continue
                 event = frame.get("payload", {}).get("event", {})
-                said = [(event["channel"], event)] if event.get("type") in ("message", "app_mention") else []
+                edited = event.get("message") if event.get("subtype") == "message_changed" else None
+                said = [(event["channel"], edited or event)] if event.get("type") in ("message", "app_mention") else []
+                said = [each for each in said if _time_of(each) > self._added]
                 if frame.get("type") == "hello":
                     said = sorted([each async for each in self._since(newest - _OVERLAP_SECONDS)], key=_time_of)
                 newest = max([newest, *map(_time_of, said)])
@@ -139,14 +142,14 @@ class Slack:
 
     async def _since(self, oldest: float) -> AsyncIterator[tuple[str, Json]]:
         """A reply is found through its thread's first message: one of the latest, or one that a task follows."""
-        oldest = max(oldest, datetime.fromisoformat(self._channel.since).timestamp())
+        oldest = max(oldest, self._added)
         followed = [thread.partition("/") for thread in self._setting.followed()]
         async for conversation in self._pages(
             "users.conversations", "channels", types="public_channel,private_channel,im,mpim"
         ):
             where = conversation["id"]
             threads, older = {thread for within, _, thread in followed if within == where and thread}, 0
-            with suppress(Rejected):  # it has been left since
+            with self._skipping.if_unreadable(where):
                 async for message in self._pages("conversations.history", "messages", channel=where):
                     if float(message.get("latest_reply", 0)) > oldest:
                         threads.add(message["ts"])
@@ -155,7 +158,7 @@ class Slack:
                     elif (older := older + 1) >= 100:
                         break
             for thread in threads:
-                with suppress(Rejected):
+                with self._skipping.if_unreadable(thread):
                     replies = self._pages(
                         "conversations.replies", "messages", channel=where, ts=thread, oldest=f"{oldest:.6f}"
                     )
@@ -179,7 +182,7 @@ class Slack:
         text = re.sub(rf"<@{me.id}(\|[^>]*)?>", f"@{me.name}", written)
         text = html.unescape(re.sub(r"<(?:mailto:)?([^<>|]+)(?:\|[^<>]*)?>", r"\1", text)).strip()
         if not (is_direct or where in self._names):
-            with suppress(Rejected):
+            with suppress(Rejected, ServerFault):
                 self._names[where] = (await self._call("conversations.info", channel=where))["channel"].get(
                     "name", where
                 )

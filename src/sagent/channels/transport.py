@@ -2,13 +2,17 @@
 
 import asyncio
 import importlib
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from sagent.errors import SagentError
 from sagent.records import Place
 from sagent.team import Account, Channel, Post
+
+_MOST_FAULTS = 5
 
 
 class ChannelError(SagentError):
@@ -31,6 +35,26 @@ class Rejected(ChannelError):
     """This request will never be accepted, though others may."""
 
 
+class Skipping:
+    """One thread that cannot be read must not keep a channel from all the others."""
+
+    def __init__(self) -> None:
+        self._faults = Counter[object]()
+
+    @contextmanager
+    def if_unreadable(self, thread: object) -> Iterator[None]:
+        try:
+            yield
+        except Rejected:  # it is gone, or closed to us
+            pass
+        except ServerFault:
+            self._faults[thread] += 1
+            if self._faults[thread] < _MOST_FAULTS:
+                raise
+        else:
+            del self._faults[thread]
+
+
 @dataclass(frozen=True)
 class Batch:
     posts: Sequence[Post] = ()
@@ -45,6 +69,7 @@ class Setting:
     env: Mapping[str, str]  # for the person's proxy and certificates
     poll_seconds: Callable[[], float]
     followed: Callable[[], Sequence[str]] = list  # the threads that tasks follow
+    is_monitored: Callable[[], bool] = lambda: True
     bell: asyncio.Event = field(default_factory=asyncio.Event)  # rung when there is known to be news
 
 

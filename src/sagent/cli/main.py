@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 
 from sagent import __version__
 from sagent.errors import SagentError, UsageError, explained
-from sagent.paths import Home
+from sagent.paths import NAMED_PROFILE, Home, for_profile
 from sagent.text import printable
 
 NOUNS = (
@@ -52,7 +52,8 @@ def sagent(
             raise UsageError(f"{profile[:40]} cannot name a profile.", "Use up to 30 letters, digits and dashes.")
         # From here on it is a home like any other, for this process and its children.
         os.environ["SAGENT_HOME"] = str(Home.locate().data / "profiles" / name)
-        os.environ.pop("SAGENT_PROFILE", None)
+        if os.environ.pop("SAGENT_PROFILE", None) != profile:
+            os.environ[NAMED_PROFILE] = name
     if version:
         print(f"sagent {__version__}")
         raise typer.Exit
@@ -84,5 +85,5 @@ def main() -> None:
 
 
 def _complain(cause: str, fix: str, code: int) -> int:
-    print(printable(f"{cause}\n{fix}".strip()), file=sys.stderr)
+    print(printable(for_profile(f"{cause}\n{fix}".strip())), file=sys.stderr)
     return code

@@ -11,7 +11,7 @@ import typer
 
 from sagent.client import Client
 from sagent.errors import SagentError, UsageError
-from sagent.paths import Home, checkout_around
+from sagent.paths import Home, checkout_around, for_profile
 from sagent.protocol import MAX_MESSAGE_BYTES, Json, check_size
 from sagent.text import printable
 
@@ -51,7 +51,7 @@ def show(value: Any, as_json: bool, in_words: Callable[[Any], str]) -> None:
     if as_json:
         print(json.dumps(value))
     elif text := in_words(value):
-        print(printable(text))
+        print(printable(for_profile(text)))
 
 
 def message_from(words: list[str]) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from sagent.channels.transport import ChannelError, Setting, Transport, Unauthorised, transport_for
+from sagent.channels.transport import ChannelError, Rejected, Setting, Transport, Unauthorised, transport_for
 from sagent.errors import SagentError, explained
 from sagent.intake.backlog import Backlog
 from sagent.intake.delivery import Delivery
@@ -175,7 +175,7 @@ class Channeling:
             if line.troubles.get(part) != str(error):
                 log.info("%s: %s", name, error)
             line.troubles[part] = str(error)
-            if isinstance(error, Unauthorised):
+            if isinstance(error, Unauthorised) or (isinstance(error, Rejected) and part == "listening"):
                 text = f"The channel {name} is cut off. {error.cause}\n{error.fix}"
                 if self._store.mark(f"cut off {name}") != text:
                     with self._store.transaction():
@@ -223,7 +223,12 @@ class Channeling:
             recent = store.subscriptions.recent_threads(channel.name, _RECENT_THREADS)
             return [*recent, *(place.thread for place in directs if place and place.channel == channel.name)]
 
-        return Setting(channel, tokens, settings.env, lambda: settings.config.channels.poll_seconds, followed)
+        def is_monitored() -> bool:
+            return any(each.source in ("*", channel.kind, channel.name.lower()) for each in store.monitors.all())
+
+        return Setting(
+            channel, tokens, settings.env, lambda: settings.config.channels.poll_seconds, followed, is_monitored
+        )
 
     def _view(self, channel: Channel) -> Json:
         line = self._lines.get(channel.name, _Line())

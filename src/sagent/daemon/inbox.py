@@ -99,7 +99,7 @@ class Inbox:
 
     def _in_words(self, result: Any) -> str:
         if not isinstance(result, list):
-            return str(result.get("url") or f"{result['id']} {result['answer']}.\n{result.get('said', '')}".strip())
+            return f"{result['id']} {result['answer']}.\n{result.get('said', '')}".strip()
         items = [describe_item(self._store, self._store.feed.get(item["id"])) for item in result[:_MOST_LISTED]]
         more = [f"And {len(result) - _MOST_LISTED} more."] * (len(result) > _MOST_LISTED)
         return "\n\n".join([*items, *more]) or "Nothing needs you."

@@ -66,7 +66,7 @@ class Daemon:
         """All of a backlog has been handed out."""
         self.store.touch(self.store.relaying.INBOX)
         self.housekeeping.note_unaddressed(unaddressed)
-        self.router.wake()
+        self.router.look_for_work()
         self.pool.fill()
 
     def _show_watcher(self, kind: str, name: str) -> None:

@@ -49,4 +49,4 @@ class Backlog:
                 count = sum(store.relaying.release(source, last) for source, (last, _) in whole.items())
                 if not (earlier := store.mark("catching up")) or count > 1:
                     since = earlier["since"] if earlier else min(since for _, since in whole.values())
-                    store.set_mark("catching up", {"since": since, "last": None})
+                    store.set_mark("catching up", {"since": since, "last": None, "is_many": count > 1})

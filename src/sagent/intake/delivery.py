@@ -1,6 +1,8 @@
 """Sending what waits in a channel's outbox: in its order, and each post once, whatever crashes."""
 
 import asyncio
+import html
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -46,7 +48,7 @@ class Delivery:
         """The next part of it."""
         store, transport, place = self._store, self._transport, outgoing.place
         parts = split(transport.harmless(self._services.access.mask(outgoing.text)), transport.longest) or ["…"]
-        if not (id := await self._made_before(outgoing)):
+        if not (id := await self._made_before(outgoing, parts[outgoing.parts_sent])):
             outgoing = store.outbox.update(number, outgoing, begun=now())
             id = await transport.send(place, parts[outgoing.parts_sent])
         with store.transaction():
@@ -59,14 +61,15 @@ class Delivery:
                 tiers.record(store, "post", what, "the channel", task, "sent")
         await asyncio.sleep(transport.spacing)
 
-    async def _made_before(self, outgoing: Outgoing) -> str | None:
-        """Posts go one at a time, and each one's id is kept. So one of ours with an unknown id is that last try."""
+    async def _made_before(self, outgoing: Outgoing, text: str) -> str | None:
+        """Each post's id is kept, so one of ours with an unknown id is the last try, if it has much the same words."""
         if not outgoing.begun:
             return None
         earliest = datetime.fromisoformat(outgoing.begun) - _SKEW
         for post in await self._transport.history(outgoing.place):
             is_candidate = post.is_own and not post.is_pull and datetime.fromisoformat(post.at) > earliest
-            if is_candidate and not self._store.outbox.was_posted(self._channel, post.id):
+            is_alike = 2 * len(_words(text) & _words(post.text)) >= len(_words(text))  # services rewrite links and such
+            if is_candidate and is_alike and not self._store.outbox.was_posted(self._channel, post.id):
                 return post.id
         return None
 
@@ -82,3 +85,7 @@ class Delivery:
         with store.transaction():
             store.outbox.done_with(number)
             store.feed.open(f"undelivered:{outgoing.place.key}", FeedItem(kind="notice", text=text))
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", html.unescape(text)))

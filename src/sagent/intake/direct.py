@@ -18,7 +18,6 @@ _COMMANDS = {
     r"(?:approve|yes) (?P<id>f\d+)": "feed.approve",
     r"(?:deny|no) (?P<id>f\d+)": "feed.deny",
     r"answer (?P<id>f\d+):? (?P<text>.+)": "feed.answer",
-    r"pr (?P<id>t\d+)": "tasks.pr",
 }
 
 Direct = Callable[[Message], str]  # does it, and says what came of it
@@ -74,11 +73,11 @@ async def _prepare(store: Store, control: Control, message: Message, text: str, 
         return None
     task = task_named(store, message, match[1])
     if match.re is STOP:
-        return lambda _: f"{control.stop(task.id).id} stopped."
-    tell = await control.telling(task.id, match[2], task.origin.shell, member=message.member)
+        return lambda _: f"{control.stop(task.id, message).id} stopped."
+    tell = await control.telling(task.id, match[2], task.origin.shell, message)
 
     def told(stored: Message) -> str:
         threads.note_steering(store, reached := tell(key), stored)
-        return f"Told {reached.id}."
+        return f"Told {reached.id}.{threads.delay_of(store, reached.id, key)}"
 
     return told

@@ -2,12 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from datetime import datetime
 
-from sagent.channels.transport import Rejected, Transport
+from sagent.channels.transport import Rejected, ServerFault, Transport
+from sagent.channels.wording import JOINER
 from sagent.intake.backlog import Backlog
 from sagent.intake.direct import command_in
 from sagent.intake.posts import member_behind, turn_of_post
@@ -33,7 +34,7 @@ class Listening:
         store, name = self._store, self._channel.name
         async with aclosing(self._transport.listen(store.channels.get(name).cursor)) as batches:
             async for batch in batches:
-                posts = [post for post in batch.posts if not post.is_own]
+                posts = self._for_us(batch.posts)
                 for start in range(0, len(posts), _BATCH):
                     await self._hold(posts[start : start + _BATCH])
                 if batch.cursor and batch.cursor != (channel := store.channels.get(name)).cursor:
@@ -44,10 +45,17 @@ class Listening:
                 self.last_heard = now()
                 self.on_heard()
 
+    def _for_us(self, posts: Sequence[Post]) -> list[Post]:
+        """Whoever mentions or assigns the owner's own account means the owner."""
+        holder = self._store.members.with_id(self._channel.site, self._channel.me.id) if posts else None
+        if holder and holder.is_owner:
+            posts = [replace(post, is_addressed=bool(_BY_NAME.search(post.text.replace(JOINER, "")))) for post in posts]
+        return [post for post in posts if not post.is_own]
+
     async def _hold(self, posts: list[Post]) -> None:
         relaying, name = self._store.relaying, self._channel.name
         digests = {
-            hashlib.sha256(f"{self._channel.url} {name} {post.id}".encode()).digest()[:16]: post for post in posts
+            hashlib.sha256(f"{self._channel.url} {name} {post.key}".encode()).digest()[:16]: post for post in posts
         }
         new = {digest: await self._whole(post) for digest, post in digests.items() if not relaying.was_taken(digest)}
         with self._store.transaction():
@@ -56,15 +64,12 @@ class Listening:
                 is_command = member and member.is_owner and post.is_direct and command_in(post.text)
                 at = datetime.fromisoformat(post.at).astimezone().isoformat(timespec="milliseconds")
                 if relaying.is_new(digest):
-                    arrival = Arrival(name, post.id, at, "command" if is_command else "post", {}, post)
-                    relaying.hold(arrival, turn_of_post(post) if member else "message", name)
+                    arrival = Arrival(name, post.key, at, "command" if is_command else "post", {}, post)
+                    relaying.hold(arrival, turn_of_post(self._channel, post) if member else "message", name)
         await self._services.give_way()
 
     async def _whole(self, post: Post) -> Post:
         channel, store, mask = self._channel, self._store, self._services.access.mask_typed
-        if (holder := store.members.with_id(channel.site, channel.me.id)) and holder.is_owner:
-            # Whoever mentions or assigns the owner's own account means the owner.
-            post = replace(post, is_addressed=bool(_BY_NAME.search(post.text.replace("\N{WORD JOINER}", ""))))
         texts, context = [clip(post.text, _LONGEST_POST)], ""
         if member_behind(store, channel, post):
             texts += [await self._file(file) for file in post.files[:_MOST_FILES]]
@@ -88,8 +93,8 @@ class Listening:
         """A stranger's words reach no Router or requested task, even where a member points at them."""
         try:
             earlier = await self._transport.history(self._channel.place(post.thread, post.id))
-        except Rejected:
-            return ""
+        except (Rejected, ServerFault):
+            return "[What came before could not be read.]"
         lines = []
         for each in (each for each in earlier if each.id != post.id and each.at <= post.at):
             member = member_behind(self._store, self._channel, each)

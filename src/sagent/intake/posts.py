@@ -1,25 +1,22 @@
 """Where a post goes: to the tasks that follow its thread, to the Router, or only to the monitors."""
 
 import re
+import time
 from collections.abc import Callable
 from functools import partial
 
 from sagent.errors import SagentError, StorageError
 from sagent.intake import direct, gate
-from sagent.records import Message, Outside, State, Task
+from sagent.records import FeedItem, Message, Outside, State, Task
 from sagent.store import Store
 from sagent.team import Arrival, Channel, Member, Post
 from sagent.worker import threads
 from sagent.worker.control import Control
 from sagent.worker.members import is_shared_with
 
-_MOST_BOT_TURNS, _MOST_NOTED = 4, 10
-_CALLING = re.compile(r"\A\s*(?:@(?!t\d+\b)\S+|/?sagent\b)[,:]?\s*", re.IGNORECASE)
+_MOST_BOT_TURNS, _MOST_BOT_TURNS_AN_HOUR, _MOST_NOTED = 4, 20, 10
+_TO_ANOTHER = re.compile(r"\s*<?@(?!t\d+\b)")
 _STOP_HERE = re.compile(r"/?stop[.!]?", re.IGNORECASE)
-_FOLLOW_UP = (
-    "{message.id}, from {message.via}, in {message.place}:\n{message.text}\n\n"
-    "(If this is not about your task, `hand_back` {message.id}. If it needs no change and no answer, report `nothing`.)"
-)
 
 
 def member_behind(store: Store, channel: Channel, post: Post) -> Member | None:
@@ -30,8 +27,9 @@ def member_behind(store: Store, channel: Channel, post: Post) -> Member | None:
     return member if not channel.is_forge or is_shared_with(store, channel.origin.repo, member.name) else None
 
 
-def turn_of_post(post: Post) -> str:
-    return "stop" if direct.STOP.fullmatch(_bare(post)) or _STOP_HERE.fullmatch(_bare(post)) else "message"
+def turn_of_post(channel: Channel, post: Post) -> str:
+    is_stop = direct.STOP.fullmatch(text := _bare(channel, post)) or _STOP_HERE.fullmatch(text)
+    return "stop" if is_stop and not post.is_bot else "message"
 
 
 def message_of(store: Store, channel: Channel, member: Member, arrival: Arrival) -> Message:
@@ -63,31 +61,47 @@ class Posts:
     def stop_early(self, arrival: Arrival) -> None:
         if (sent := self._sent_by(arrival)) and arrival.post:
             message = message_of(self._store, *sent, arrival)
-            if named := direct.STOP.fullmatch(_bare(arrival.post)):
-                self._control.stop(direct.task_named(self._store, message, named[1]).id)
-            else:
+            named = direct.STOP.fullmatch(_bare(sent[0], arrival.post))
+            if named and (arrival.post.is_addressed or self._followers(message)):
+                self._control.stop(direct.task_named(self._store, message, named[1]).id, message)
+            elif not named:
                 self._stop_followers(message)
 
     async def act_for(self, arrival: Arrival) -> Callable[[], object]:
         """To be applied in the commit that takes it out of the inbox."""
         store, post, sent = self._store, arrival.post, self._sent_by(arrival)
         assert post
-        key = sent[0].place(post.thread).key if sent else ""
-        if not (sent and post.text and (post.is_addressed or store.messages.has_thread(key))):
+        is_known = sent and store.messages.has_thread(sent[0].place(post.thread).key)
+        if not (sent and post.text and (post.is_addressed or is_known)):
             return partial(self._record, arrival)
-        if not post.is_bot and store.mark(f"bots {key}"):
-            store.set_mark(f"bots {key}", 0)
-        if (post.asks_nothing and not post.is_addressed) or (store.mark(f"bots {key}") or 0) >= _MOST_BOT_TURNS:
-            return partial(self._record, arrival)
-        message = message_of(store, *sent, arrival)
+        message, text = message_of(store, *sent, arrival), _bare(sent[0], post)
         followers = self._followers(message)
-        if not (post.is_addressed or followers or self._is_awaited(message)):
+        is_aside = post.asks_nothing or _TO_ANOTHER.match(post.text) or not (followers or self._is_awaited(message))
+        if self._is_muted(message, post) or (is_aside and not post.is_addressed):
             return partial(self._record, arrival)
         for task in (task for task in followers if task.state is State.DONE):
             await self._control.settled(task.id)
-        act = await direct.prepare(store, self._control, message, _bare(post), key_of(arrival))
-        is_stop = followers and _STOP_HERE.fullmatch(_bare(post))
+        act = await direct.prepare(store, self._control, message, text, key_of(arrival))
+        is_stop = followers and _STOP_HERE.fullmatch(text)
         return partial(self._receive, arrival, message, self._stop_followers if is_stop else act)
+
+    def _is_muted(self, message: Message, post: Post) -> bool:
+        """A person's post ends a thread's muting. A bot that starts thread after thread meets its rate."""
+        store, in_thread = self._store, f"bots {message.thread}"
+        if not post.is_bot:
+            if store.mark(in_thread):
+                store.set_mark(in_thread, 0)
+            return False
+        if len(self._turns_of(message)) >= _MOST_BOT_TURNS_AN_HOUR:
+            text = (
+                f"The bot {message.via} has written {_MOST_BOT_TURNS_AN_HOUR} times in an hour. More is not answered."
+            )
+            store.feed.open(f"bot:{message.via}", FeedItem(kind="notice", text=text))
+            return True
+        return (store.mark(in_thread) or 0) >= _MOST_BOT_TURNS and not post.is_direct
+
+    def _turns_of(self, message: Message) -> list[float]:
+        return [at for at in self._store.mark(f"bot {message.via}") or () if time.time() - at < 3600]
 
     def _sent_by(self, arrival: Arrival) -> tuple[Channel, Member] | None:
         channel = self._store.channels.find(arrival.sender)
@@ -119,9 +133,10 @@ class Posts:
         place = message.place
         assert place and arrival.post
         is_routers = bool(store.messages.unanswered_in(message.thread))  # it must not overtake what it follows up
-        message, bots = store.messages.add(key_of(arrival), message), f"bots {place.key}"
+        message, bots = store.messages.add(key_of(arrival), message), f"bots {message.thread}"
         if arrival.post.is_bot:
             store.set_mark(bots, (store.mark(bots) or 0) + 1)
+            store.set_mark(f"bot {message.via}", [*self._turns_of(message), time.time()])
         if act:
             return direct.carry_out(store, message, act)
         store.outbox.add(place, "")
@@ -133,7 +148,7 @@ class Posts:
     def _pass_on(self, message: Message) -> tuple[str, ...]:
         """To those that are at work; or if none is, to the last that has finished."""
         followers = [task for task in self._followers(message) if task.state is not State.STOPPED]
-        text, reached = _FOLLOW_UP.format(message=message), []
+        text, reached = f"{message.id}, from {message.via}, in {message.place}:\n{message.text}", []
         for task in [task for task in followers if task.state.under_way] or followers[-1:]:
             try:
                 with self._store.transaction():
@@ -149,9 +164,9 @@ class Posts:
 
     def _stop_followers(self, message: Message) -> str:
         tasks = [task for task in self._followers(message) if task.state.under_way or task.state is State.STOPPED]
-        stopped = [self._control.stop(task.id).id for task in tasks]
+        stopped = [self._control.stop(task.id, message).id for task in tasks]
         return f"{', '.join(stopped)} stopped." if stopped else "Nothing is under way here."
 
 
-def _bare(post: Post) -> str:
-    return _CALLING.sub("", post.text)
+def _bare(channel: Channel, post: Post) -> str:
+    return re.sub(rf"(?i)\A\s*(@\N{{WORD JOINER}}?{re.escape(channel.me.name)}|[/@]?sagent)\b[,:]?\s*", "", post.text)

@@ -64,7 +64,8 @@ class Sorting:
                     if arrival.post:
                         self._posts.stop_early(arrival)
                     elif sender and match:
-                        self._control.stop(direct.task_named(store, self._message(sender, arrival), match[1]).id)
+                        message = self._message(sender, arrival)
+                        self._control.stop(direct.task_named(store, message, match[1]).id, message)
                 store.relaying.move(number, "message")
 
     async def _act_for(self, sender: Sender | None, arrival: Arrival) -> Callable[[], object]:

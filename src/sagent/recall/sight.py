@@ -31,7 +31,7 @@ def sight_of(store: Store, task: Task) -> Sight:
         earlier = store.tasks.get(earlier.follows)
         owners |= {earlier.id, *earlier.threads, *earlier.related}
     if task.member or task.is_shared:  # its report goes to others
-        owners = {task.id, notes_of(repo_scope(task.repo)), *(id for id in owners if _is_shared(store, id))}
+        owners = {task.id, *(id for id in owners if _is_shared(store, id))}
     return Sight(frozenset(owners), strangers)
 
 

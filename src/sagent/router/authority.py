@@ -1,7 +1,7 @@
 """On whose word the Router acts. While others can read the answer, code narrows what its tools can reach."""
 
 from sagent.errors import SagentError
-from sagent.recall.privacy import quote_finder
+from sagent.recall.privacy import private_results, quote_finder, said_in_private
 from sagent.recall.sight import ROUTERS, Sight, began_in_public
 from sagent.records import Message
 from sagent.store import Store
@@ -52,5 +52,12 @@ class Authority:
         """With only the owner in the turn, what they have just asked to be passed on is their say."""
         turn = self._store.messages.unanswered("read")
         asked = [] if any(message.is_shared for message in turn) else [message.text for message in turn]
-        if to.is_shared and quote_finder(self._store, [to.thread], " ".join(asked))(text):
+        if to.is_shared and self._is_quote(text, to.thread, " ".join(asked)):
             raise SagentError("That quotes what the owner said in private.", "Leave it out.")
+
+    def members(self) -> set[str]:
+        return {message.member for message in self._store.messages.unanswered("read") if message.member}
+
+    def _is_quote(self, text: str, thread: str, public: str) -> bool:
+        private = [*said_in_private(self._store, with_messages=True), *private_results(self._store)]
+        return quote_finder(self._store, private, [thread], public)(text)

@@ -23,7 +23,13 @@ def describe_message(store: Store, message: Message, window: int) -> str:
     when = datetime.fromisoformat(message.at).strftime("%a %Y-%m-%d %H:%M")
     text = fit(message.words, min(_MESSAGE_TOKENS, window // 3), f"recall {message.id}")
     if message.via:  # short, since hundreds may come at once
-        who = f"the member {message.via}" if message.member else "the person" if message.place else message.via
+        who = (
+            f"the member {message.via}"
+            if message.member
+            else f"the person ({message.via})"
+            if message.place
+            else message.via
+        )
         who += f", in {message.place} ({message.thread})," if message.place else ""
         text += f"\n({message.returned})" * bool(message.returned)
         repo = f" in {store.repos.name_of(origin.repo)}" if origin and origin.repo else ""

@@ -37,6 +37,8 @@ class Reading:
         for message in batch:
             store.messages.mark(message.id, status="read")
         similar = self._similar.to(" ".join(message.text[:500] for message in batch), _MOST_SIMILAR)
+        if any(message.is_shared for message in batch):
+            similar = [task for task in similar if task.member or task.is_shared]
         firsts = {message.thread: message for message in reversed(batch)}.values()
         parts = [
             notes.describe_tasks(store, "task notes", store.tasks.take_unseen(notes.MOST_TASKS), window // 10),

@@ -32,8 +32,10 @@ class Router:
     def __init__(self, services: Services, control: Control) -> None:
         self._services, self._store = services, services.store
         self._history = History(self._store.transcript("router"))
-        tools = RouterTools(services, control).all()
-        self._agent = Agent(self, services.model("router"), PROMPT, tools, self._history, services.access.mask)
+        self._tools = RouterTools(services, control)
+        self._agent = Agent(
+            self, services.model("router"), PROMPT, self._tools.all(), self._history, services.access.mask
+        )
         self._awake = asyncio.Event()
         self._outage: Outage | None = None
         self._steps = 0
@@ -62,6 +64,11 @@ class Router:
     def wake(self) -> None:
         self._outage = None
         self._awake.set()
+
+    def look_for_work(self) -> None:
+        """Only a new message is reason to try a model that was down."""
+        if not self._outage or not all(each.is_parked for each in self._store.messages.unanswered("pending", 100)):
+            self.wake()
 
     async def run(self) -> None:
         with self._store.transaction():
@@ -123,11 +130,11 @@ class Router:
             self._answer("\n\n".join(filter(None, spoken)))
 
     def _left_in_silence(self) -> list[str]:
-        """The messages from channels, if the Router has only spoken to the terminal and done nothing."""
-        *earlier, last = self._history.entries
-        calls = {call.name for entry in _open_turn(earlier) if isinstance(entry, Reply) for call in entry.calls}
-        is_idle = last.text.strip() and calls <= {"recall", "search"}
-        return [message.id for message in self._store.messages.unanswered("read") if message.place and is_idle]
+        """The messages from channels that nothing was done for, if the Router has spoken to the terminal instead."""
+        read, acted_for = self._store.messages.unanswered("read"), self._tools.acted_for
+        served = {message.thread for message in read if message.reply or message.id in acted_for}
+        has_spoken = bool(self._history.entries[-1].text.strip())
+        return [message.id for message in read if message.place and message.thread not in served and has_spoken]
 
     def _answer(self, text: str, failed: bool = False) -> Message:
         """The plain text is for the owner alone. Failing that, a message gets the last `reply` in its thread."""
@@ -136,7 +143,10 @@ class Router:
             read = messages.unanswered("read") or messages.unanswered("pending", 1)
             replies = {message.thread: messages.get(message.reply) for message in read if message.reply}
             shown_in = next((message for message in reversed(read) if message.sender == "owner"), read[-1])
-            own = Message(sender="sagent", text=text, thread=shown_in.thread, status="answered", failed=failed)
+            terminal = f"terminal {(shown_in.origin and shown_in.origin.repo) or ''}"
+            thread = messages.thread_for(terminal) if shown_in.place else shown_in.thread
+            self._tools.acted_for.clear()
+            own = Message(sender="sagent", text=text, thread=thread, status="answered", failed=failed)
             own = messages.add(f"reply:{read[-1].id}", own)
             for message in read:
                 is_for_them = text and message.sender == "owner"
@@ -182,11 +192,15 @@ class Router:
         self._services.park(outage)
         self._outage = outage
         self._awake.clear()
+        told = {message.thread for message in self._store.messages.unanswered("pending", 100) if message.is_parked}
         with self._store.transaction():
             for message in (*self._store.messages.unanswered("read"), *self._store.messages.unanswered("pending", 100)):
+                why = outage.cause if message.is_private else "Its model cannot be used just now."
                 if message.remote and not message.is_parked:
-                    why = outage.cause if message.sender == "owner" else "Its model cannot be used just now."
                     self._store.relaying.post(message.remote, parked=why)
+                if message.place and not message.is_parked and message.thread not in told:
+                    told.add(message.thread)
+                    self._store.outbox.add(message.place, f"sagent must wait, and has kept your message. {why}")
                 self._store.messages.mark(message.id, resumes=0, is_parked=True)
 
     async def before_step(self) -> None:

@@ -14,8 +14,9 @@ from sagent.records import FeedItem, Message, Note, Origin, Task
 from sagent.router import proposals
 from sagent.router.authority import Authority
 from sagent.worker import dispatch, threads
+from sagent.worker.announcing import tell_owner
 from sagent.worker.control import Control
-from sagent.worker.members import is_shared_with, require_shared
+from sagent.worker.members import is_shared_with, leave_to_start, require_shared
 from sagent.worker.services import Services
 
 _MOST_RELATED = 5
@@ -25,6 +26,7 @@ class RouterTools:
     def __init__(self, services: Services, control: Control) -> None:
         self._services, self._store, self._control = services, services.store, control
         self._authority = Authority(self._store)
+        self.acted_for: set[str] = set()  # the messages of this turn
 
     def all(self) -> list[Tool]:
         behind = RecallTools(self._store, self._authority.sight)
@@ -80,15 +82,17 @@ class RouterTools:
             read_only=read_only,
             uncommitted=uncommitted and not read_only,
         )
+        brief += f"\n\nThe person who asks is {member}, a colleague of sagent's owner." * bool(member)
         plan = await dispatch.plan(self._services, wish, message.words, brief)
 
         def apply(key: str) -> str:
             task = self._control.start(plan, key)
             if message.place and not message.place.is_direct:
                 threads.subscribe(self._store, task, message.thread)
+            held = self._set_going(task, message)
             where = f"in {self._store.repos.name_of(task.repo)}" if task.repo else "in a scratch folder (no repository)"
             dirty = " The checkout has uncommitted edits, which it does not see: say so." if task.dirty else ""
-            return f"Started {task.id} {where}.{dirty}"
+            return f"Started {task.id} {where}.{dirty}{held}"
 
         return Change(apply)
 
@@ -105,21 +109,22 @@ class RouterTools:
             else text
         )
         id = steered.id
-        tell = await self._control.telling(id, told, message.origin.shell, by_person=False, member=message.member)
+        tell = await self._control.telling(id, told, message.origin.shell, message, by_person=False)
 
         def apply(key: str) -> str:
             reached = tell(key)
             if is_theirs:
                 reached = self._store.tasks.update(reached.id, threads=_threads(reached.threads, message, reached.repo))
             threads.note_steering(self._store, reached, message)
-            return f"Told {id}." if reached.id == id else f"{id} is merged, so {reached.id} was started to follow it."
+            said = f"Told {id}." if reached.id == id else f"{id} is merged, so {reached.id} was started to follow it."
+            return said + (self._set_going(reached, message) or threads.delay_of(self._store, id, key))
 
         return Change(apply)
 
     async def stop_task(self, task: str, request: str = "") -> Change:
         """Stop a task. Its work is kept."""
-        id = self._task(task, self._authority.request(request), stopping=True).id
-        return Change(lambda _: f"Stopped {self._control.stop(id).id}.")
+        id = self._task(task, message := self._authority.request(request), stopping=True).id
+        return Change(lambda _: f"Stopped {self._control.stop(id, message).id}.")
 
     async def reply(self, to: str, text: str) -> Change:
         """Answer a message that was not typed in the terminal, by its id. In a chat, 100 words at most."""
@@ -169,7 +174,21 @@ class RouterTools:
         proposal, text = await proposals.prepare(self._services, command, origin)
         text = f"The member {member} asks for this. {text}" if (member := message.member) else text
         item = FeedItem(kind="approval", text=text, repo=origin.repo, proposal=proposal)
-        return Change(lambda _: f"{self._store.feed.open(f'proposal:{proposal}', item).id} asks the person:\n{text}")
+
+        def apply(_: str) -> str:
+            asking = self._store.feed.open(f"proposal:{proposal}", item)
+            if message.place:
+                tell_owner(self._store, asking, [message.place])
+            return f"{asking.id} asks the person:\n{text}"
+
+        return Change(apply)
+
+    def _set_going(self, task: Task, message: Message) -> str:
+        self.acted_for.add(message.id)
+        if message.member or not (item := leave_to_start(self._services, task, self._authority.members())):
+            return ""
+        self._control.hold(task.id, f"start:{task.id}", item)
+        return " It waits for the person's yes, in the feed."
 
     def _task(self, id: str, message: Message, stopping: bool = False) -> Task:
         task = self._store.tasks.get(id)

@@ -6,6 +6,7 @@ from sagent.records import State, Task, now
 from sagent.store.table import Table
 from sagent.text import storable
 
+_ENDED = "('merged', 'dropped', 'done')"
 _RUNNABLE = "phase IS NOT NULL AND state != 'waiting'"
 
 
@@ -54,7 +55,11 @@ class Tasks(Table[Task]):
         return self._select("json_extract(body, '$.after') = ?", id)
 
     def with_open_pull(self) -> list[Task]:
-        return self._select("json_extract(body, '$.pull.state') IN ('opening', 'open')")
+        """And those whose pull request is closed, but could be opened again."""
+        pull = "json_extract(body, '$.pull.state')"
+        return self._select(
+            f"{pull} IN ('opening', 'open', 'closed') AND ({pull} != 'closed' OR state NOT IN {_ENDED})"
+        )
 
     def newest(self, limit: int) -> list[Task]:
         return self._select("true ORDER BY number DESC LIMIT ?", limit)

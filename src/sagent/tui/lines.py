@@ -14,7 +14,9 @@ ACTIONS = {
     "hand back": ("hand back", ""),
     "go on": ("go on", "stop"),
     "rounds": ("go on", "stop"),
-    "steer": ("let them", "stop"),
+    "steer": ("let them", "refuse"),
+    "let in": ("bring them in", "leave it to them"),
+    "start": ("go on", "stop"),
 }
 _MOST_TASKS_BILLED = 10  # the dearest
 

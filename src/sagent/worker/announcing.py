@@ -1,9 +1,10 @@
 """What a task's threads are told: a result, a question, a merge. Code writes it, and progress is never among it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from sagent.channels.wording import MOST_WORDS, count_words, shortened
-from sagent.recall.privacy import quote_finder, without_quotes
+from sagent.recall.privacy import quote_finder, said_in_private, without_quotes
+from sagent.recall.sight import began_in_public
 from sagent.records import FeedItem, Place, State, Task
 from sagent.store import Store
 from sagent.worker.results import evidence_for_all
@@ -17,6 +18,11 @@ def goes_to_review(store: Store, task: Task) -> bool:
     return task.is_shared and store.channels.forge_for(task.repo) is not None
 
 
+def is_opened_unasked(store: Store, task: Task) -> bool:
+    is_new = not (task.pull and task.pull.number)
+    return bool(is_new and task.is_shared and task.checks and store.grants.opens_pulls(task.repo))
+
+
 def announce_result(store: Store, task: Task, item: FeedItem | None = None) -> None:
     """Once for each report. While a pull request is open, that is where its results go."""
     key = f"result {task.id} {task.report.id if task.report else task.updated} {task.state}"
@@ -24,18 +30,14 @@ def announce_result(store: Store, task: Task, item: FeedItem | None = None) -> N
         *([task.pull.place] if task.pull and task.is_in_review else _places(store, task.request)),
         *_places(store, task.told_by),
     ]
-    if (
-        task.state is State.READY
-        and not task.pull
-        and task.is_shared
-        and task.checks
-        and store.grants.opens_pulls(task.repo)
-    ):
+    if task.state is State.READY and is_opened_unasked(store, task):
         return  # its pull request is about to say all this
-    for place in places:
-        store.outbox.add(place, _result(store, task, place, item), key, task.id)
+    is_unpushed = item and task.is_in_review and task.state is State.READY
+    for place in places if not is_unpushed else ():
+        is_offer = item and task.commit and _is_owners(store, place)  # each has an id of its own to approve
+        store.outbox.add(place, _result(store, task, place, item), item.id if item and is_offer else key, task.id)
     if item and places and task.commit and task.state is State.READY and (direct := _owners_place(store, places)):
-        store.outbox.add(direct, _result(store, task, direct, item), key, task.id)
+        store.outbox.add(direct, _result(store, task, direct, item), item.id, task.id)
 
 
 def announce_wait(store: Store, task: Task, item: FeedItem) -> None:
@@ -46,8 +48,13 @@ def announce_wait(store: Store, task: Task, item: FeedItem) -> None:
         for place in places:
             text = f"{task.id} asks: {_fit_for(store, task, place, item.text)}"
             store.outbox.add(place, shortened(text, MOST_WORDS) if place.is_chat else text, item.id, task.id)
-    elif item.kind == "approval" and places and (direct := _owners_place(store, places)):
-        store.outbox.add(direct, describe_item(store, item), item.id, task.id)
+    elif item.kind == "approval" and places:
+        tell_owner(store, item, places)
+
+
+def tell_owner(store: Store, item: FeedItem, near: Sequence[Place] = ()) -> None:
+    if direct := _owners_place(store, near):
+        store.outbox.add(direct, describe_item(store, item), item.id, item.task)
 
 
 def announce(store: Store, task: Task, key: str, text: str) -> None:
@@ -64,10 +71,10 @@ def describe_item(store: Store, item: FeedItem) -> str:
 
 def public_text(store: Store, task: Task, text: str) -> str:
     """Less any sentence that quotes what the owner has said in private."""
-    told = store.letters.direct_steering(task.id)
+    private = [*store.letters.direct_steering(task.id), *said_in_private(store, not began_in_public(store, task))]
     threads = [*task.threads, *(store.messages.get(id).thread for id in (task.request, task.told_by) if id)]
     public = f"{task.title} {task.pull.public if task.pull else ''}"
-    return without_quotes(text, quote_finder(store, threads, public, told))
+    return without_quotes(text, quote_finder(store, private, threads, public))
 
 
 def _result(store: Store, task: Task, place: Place, item: FeedItem | None) -> str:
@@ -86,7 +93,7 @@ def _result(store: Store, task: Task, place: Place, item: FeedItem | None) -> st
 
 def _hint(store: Store, item: FeedItem) -> str:
     if item.kind == "result" and (task := store.tasks.get(item.task or "")).state is State.READY:
-        return f"`approve {item.id}` {'opens its pull request' if goes_to_review(store, task) else 'merges it'}."
+        return f"`approve {item.id}` {'publishes it' if goes_to_review(store, task) else 'merges it'}."
     return _ANSWERS.get(item.kind, "").format(item.id)
 
 
@@ -98,7 +105,7 @@ def _is_owners(store: Store, place: Place) -> bool:
     return place.is_direct and bool((member := store.members.named(place.author)) and member.is_owner)
 
 
-def _owners_place(store: Store, near: Iterable[Place]) -> Place | None:
+def _owners_place(store: Store, near: Sequence[Place]) -> Place | None:
     """Where they asked, or else their direct messages: in the same channel, if it has them."""
     places = [*(place for place in near if _is_owners(store, place))]
     directs = [member.direct for member in store.members.all() if member.is_owner and member.direct]

@@ -47,15 +47,16 @@ def decide_action(store: Store, item: FeedItem, is_approved: bool, by: str, alwa
         tiers.record(store, action.kind, action.subject, by, task, verdict, action.key)
         waiting = store.feed.close(item.id, verdict)
         for subject in action.rules if always else ():
-            store.grants.put(Rule(repo_scope(task.repo), "send", subject))
+            store.grants.put(Rule(repo_scope(task.repo), "steer" if action.kind == "steer" else "send", subject))
         if letter := (_APPROVED if is_approved else _REFUSED).get(action.kind):
             store.letters.post(task.id, "news", letter.format(action.subject))
         if is_approved and action.kind == "outside":
             store.tasks.update(task.id, approved=action.subject)
         if is_approved and action.kind == "retry":
             store.tasks.update(task.id, starts_afresh=True, is_nudged=False, spent=Spent())
-        if is_approved and action.kind == "steer":
-            store.tasks.update(task.id, open_to=(*task.open_to, action.subject))
+        if action.kind == "let in" and task.pull:
+            pull = replace(task.pull, accepted=action.subject) if is_approved else replace(task.pull, state="left")
+            store.tasks.update(task.id, pull=pull)
         if is_approved and action.kind == "rounds" and task.pull:
             store.tasks.update(task.id, pull=replace(task.pull, rounds=0), spent=Spent())
         wake(store, waiting)

@@ -33,7 +33,11 @@ def describe_workspace(run: Run) -> str:
         where = f", run in {check.folder}" if check and check.folder else ""
         facts.append(f"The check is `{check.command}`{where}." if check else "There is no check yet.")
     if task.is_shared:
-        facts.append("Colleagues read your report and questions, so quote nothing that the owner told you in private.")
+        facts.append(
+            "Colleagues read your summary and your questions, so answer them there, and quote nothing that the owner "
+            "told you in private. Their follow-ups come to you: `hand_back` one that is not about your task. If one "
+            "needs no change and no answer, report `nothing`, and your last report stands."
+        )
     if task.files and task.repo:
         facts.append(f"The files that you handed over can be read in {run.workspace.layout.kept_files}.")
     if ports := run.gate.forwarded_ports():

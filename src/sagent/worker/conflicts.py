@@ -71,7 +71,7 @@ class Conflicts:
             if task.base and not (task.uncommitted or task.after)
             else None
         )
-        if tip and tip != point.base:
+        if tip and not await landing.contains(repo, point.base, tip):
             found[f"today's {task.base}"] = await _conflicts(repo, point, tip)
         others = [other for other in self._others(task) if task.after != other.id and other.after != task.id]
         for other in others:

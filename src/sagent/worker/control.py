@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 
 from sagent.errors import SagentError
 from sagent.llm.failures import Paused
-from sagent.records import FeedItem, Origin, Phase, Spent, State, Task
-from sagent.worker import dispatch, members, threads, tiers
-from sagent.worker.endings import mark_merged
+from sagent.records import FeedItem, Message, Origin, Phase, Spent, State, Task, now
+from sagent.worker import announcing, dispatch, members, threads, tiers
 from sagent.worker.order import awaits
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
@@ -22,13 +22,12 @@ _AFRESH = {
     "resumes": 0,
     "failures": 0,
     "warned": False,
-    "workers_check": "",
     "checks": (),
     "obstacles": (),
     "silent": False,
     "is_nudged": False,
 }
-_AFRESH |= dict.fromkeys(("report", "summary", "base_check", "reproduced", "review"))
+_AFRESH |= dict.fromkeys(("report", "summary", "base_check", "reproduced"))
 
 
 class Control:
@@ -50,67 +49,57 @@ class Control:
             self._store.pages.add(task.id, task.id, plan.brief)
             return task
 
-    async def telling(self, id: str, text: str, shell: Shell, by_person: bool = True, member: str | None = None) -> Act:
+    async def telling(
+        self, id: str, text: str, shell: Shell, said: Message | None = None, by_person: bool = True
+    ) -> Act:
         """Prepare to pass words on to a task; or, if it has been merged, to a new one that follows it.
 
-        Only the person's own act gives it its money afresh.
+        `said` is the message behind them, if any. Only the person's own act gives it its money afresh.
         """
         if not text.strip():
             raise SagentError("There is nothing to tell.", "Give the text after the task's id.")
-        task = self._store.tasks.get(id)
-        if member and task.state is State.STOPPED:
-            raise SagentError(f"{task.id} has been stopped.", "Only the owner can let it go on.")
+        task, member = self._store.tasks.get(id), said.member if said else None
+        if task.state is State.STOPPED and said:
+            if member and member != task.stopped_by:
+                raise SagentError(f"{task.id} has been stopped.", "Only the owner can let it go on.")
+            if task.stopped_at and datetime.fromisoformat(said.at) < datetime.fromisoformat(task.stopped_at):
+                raise SagentError(f"{task.id} was stopped after that was said.", "Leave it stopped.")
         if task.state is State.MERGED:
-            plan = await self._follow_up(replace(task, origin=_joined(task.origin, shell)), text, member)
+            plan = await self._follow_up(replace(task, origin=_joined(task.origin, shell)), text, said)
             return lambda key: self.start(plan, key)
         if task.state is State.DONE:
             await self._pool.settled(task.id)
-
         return lambda key: self.tell(task.id, text, shell, key, by_person, member)
 
     def tell(
         self, id: str, text: str, shell: Shell, key: str, by_person: bool = True, member: str | None = None
     ) -> Task:
         """To a task that has not been merged, and is not being tidied up after."""
-        before = self._store.tasks.get(id)
-        if self._store.letters.was_posted(key):
+        store, text, before = self._store, self._services.access.mask_typed(text), self._store.tasks.get(id)
+        if store.letters.was_posted(key):
             return before
-        with self._store.transaction():
-            self._tell(id, self._services.access.mask_typed(text), shell, key, bool(member))
+        with store.transaction():
+            if member and (item := members.leave_to_steer(self._services, before, member, text, key)):
+                announcing.tell_owner(store, store.feed.open(f"steer:{id}:{key}", item))
+                return before
+            self._tell(id, text, shell, key, bool(member))
             if member or not by_person:
-                self._store.tasks.update(id, spent=Spent(tokens=before.spent.tokens, usd=before.spent.usd))
+                store.tasks.update(id, spent=Spent(tokens=before.spent.tokens, usd=before.spent.usd))
             if member:
-                self._count_round(before, member)
-            elif pull := self._store.tasks.get(id).pull:
-                self._store.tasks.update(id, pull=replace(pull, rounds=0))
-        return self._store.tasks.get(id)
+                store.tasks.update(id, steered_by=member if before.is_the_owners else None)
+                self.count_round(before)
+            elif pull := store.tasks.get(id).pull:
+                store.tasks.update(id, pull=replace(pull, rounds=0))
+        return store.tasks.get(id)
 
-    def send_round(self, id: str, letters: dict[str, str]) -> None:
-        """What has failed on a task's pull request, by keys."""
-        task = self._store.tasks.get(id)
+    def let_steer(self, task: Task, member: str) -> None:
+        """All that they have written to it now reaches it."""
         with self._store.transaction():
-            for key, text in letters.items():
-                self._store.letters.post(id, "news", text, key)
-            if task.state in (State.READY, State.UNPROVEN) or task.phase is Phase.PROVE:
-                self.reopen(task)
-                self._store.tasks.update(id, spent=Spent(tokens=task.spent.tokens, usd=task.spent.usd))
-                self._count_round(task, None)
-
-    def bring_in(self, id: str, head: str, tip: str) -> None:
-        """Have a finished task take in its pull request's head and base, and be checked again."""
-        task = self._store.tasks.get(id)
-        assert task.pull
-        with self._store.transaction():
-            withdraw_result(self._store, id)
-            self._store.tasks.update(
-                id, state=State.QUEUED, phase=Phase.PROVE, pull=replace(task.pull, incoming=(head, tip))
-            )
-
-    def merged_elsewhere(self, task: Task, commit: str, base: str) -> None:
-        with self._store.transaction():
-            self._take_over(task, state=State.WORKING)
-            self._store.tasks.update(task.id, commit=commit, base_commit=base, made=(*task.made, task.commit or commit))
-            mark_merged(self._store, task.id, task.pull.base if task.pull else task.base)
+            self._store.tasks.update(task.id, open_to=(*task.open_to, member))
+            for item in self._store.feed.all_open(f"steer:{task.id}:"):
+                if item.action and item.action.subject == member:
+                    self._store.feed.close(item.id, "allowed")
+                    self.tell(task.id, item.action.words, task.origin.shell, item.action.key, member=member)
 
     def cut_off(self, name: str, applies: Callable[[str | None], bool] = lambda repo: True) -> None:
         """What a device or a member has sent is not acted on, and a member's tasks stop."""
@@ -148,22 +137,23 @@ class Control:
                 )
             return self._reopen(task, shell)
 
-    def stop(self, id: str) -> Task:
+    def stop(self, id: str, said: Message | None = None) -> Task:
         task = self._store.tasks.get(id)
         if task.state is State.STOPPED:
             return task
         _require_handed_back(task)
         if not task.state.under_way or task.phase is Phase.LAND:
-            now = "landing" if task.phase is Phase.LAND else task.state
+            state = "landing" if task.phase is Phase.LAND else task.state
             raise SagentError(
-                f"{task.id} is {now}, so there is nothing to stop.", "`sagent tasks drop` discards a task."
+                f"{task.id} is {state}, so there is nothing to stop.", "`sagent tasks drop` discards a task."
             )
         refusal = (f"The merge of {task.id} was stopped.", "Your checkout is as it was.")
         if task.merging_from and not task.is_between_bases:
-            return self._take_over(task, state=task.merging_from, phase=None, merging_from=None, refusal=refusal)
+            return self.redirect(task, state=task.merging_from, phase=None, merging_from=None, refusal=refusal)
         with self._store.transaction():
             withdraw_result(self._store, task.id)
-            return self._take_over(task, state=State.STOPPED, phase=Phase.SAVE, merging_from=None, refusal=refusal)
+            self._store.tasks.update(task.id, stopped_by=said and said.member, stopped_at=said.at if said else now())
+            return self.redirect(task, state=State.STOPPED, phase=Phase.SAVE, merging_from=None, refusal=refusal)
 
     def drop(self, id: str) -> Task:
         task = self._store.tasks.get(id)
@@ -172,8 +162,13 @@ class Control:
         _require_handed_back(task)
         with self._store.transaction():
             withdraw_result(self._store, task.id, "dropped")
+            if task.is_shared and task.state.is_open:
+                said = f"{task.id} was dropped by its owner: {task.title}."
+                announcing.announce(self._store, task, "dropped", said)
+                if task.pull and task.is_in_review:
+                    self._store.outbox.add(task.pull.place, f"{said} Reviews here are no longer read.", task=task.id)
             refusal = (f"{task.id} was dropped.", "Nothing was changed.")
-            return self._take_over(task, state=State.DROPPED, phase=Phase.RELEASE, merging_from=None, refusal=refusal)
+            return self.redirect(task, state=State.DROPPED, phase=Phase.RELEASE, merging_from=None, refusal=refusal)
 
     def merge(self, id: str, anyway: bool, seen: str | None, by: str) -> Task:
         """Recorded before anything is done, so that it goes on after a crash."""
@@ -246,10 +241,9 @@ class Control:
     def reopen(self, task: Task) -> Task:
         return self._reopen(task, task.origin.shell)
 
-    def _count_round(self, before: Task, member: str | None) -> None:
-        if item := members.count_round(self._services, before, member):
-            assert item.action
-            self.hold(before.id, f"{item.action.kind}:{before.id}", item)
+    def count_round(self, before: Task) -> None:
+        if item := members.count_round(self._services, before):
+            self.hold(before.id, f"rounds:{before.id}", item)
 
     def _tell(self, id: str, text: str, shell: Shell, key: str, is_members: bool) -> Task:
         task = self._store.tasks.get(id)
@@ -262,8 +256,7 @@ class Control:
             self._store.pages.add(id, id, text)
             if task.phase is not Phase.WORK:
                 return self._reopen(task, shell)
-            # The owner's say over members, and over a task that goes round, is not a member's to withdraw.
-            stop_waiting(self._store, id, "answered", kept=("steer", *("rounds", "go on") * is_members))
+            stop_waiting(self._store, id, "answered", questions_only=is_members)
             tiers.withdraw_approvals(self._store, task)
             wake(self._store, [id])
             last_good = self._store.transcript(id).length()  # they may have seen it so, and never asked to lose it
@@ -288,9 +281,12 @@ class Control:
             "earlier_report": task.report or task.earlier_report,
             "pull": task.pull and replace(task.pull, incoming=None),
         }
-        return self._take_over(task, state=State.QUEUED, phase=Phase.WORK, base_commit=base_commit, **afresh)
+        afresh["workers_check"] = task.workers_check * task.is_shared  # what is pushed unasked must pass it too
+        afresh["review"] = task.review and replace(task.review, is_earlier=True)
+        return self.redirect(task, state=State.QUEUED, phase=Phase.WORK, base_commit=base_commit, **afresh)
 
-    def _take_over(self, task: Task, **changes: object) -> Task:
+    def redirect(self, task: Task, **changes: object) -> Task:
+        """End whatever it is doing or waiting on."""
         with self._store.transaction():
             self._store.after_commit(lambda: self._pool.interrupt(task.id))
             stop_waiting(self._store, task.id)
@@ -301,7 +297,8 @@ class Control:
                 self._store.audit.settle(task.id, "merge", "stopped")
             return self._store.tasks.update(task.id, **changes)
 
-    async def _follow_up(self, earlier: Task, text: str, member: str | None) -> dispatch.Plan:
+    async def _follow_up(self, earlier: Task, text: str, said: Message | None) -> dispatch.Plan:
+        member, is_shared = (said.member, bool(said.place) and said.is_shared) if said else (None, False)
         check = earlier.check if earlier.check and earlier.check.chosen_by == "person" else None
         wish = Task(title=text.strip().splitlines()[0], origin=earlier.origin, follows=earlier.id, check=check)
         wish = replace(
@@ -310,7 +307,7 @@ class Control:
             uncommitted=earlier.uncommitted,
             model=earlier.model,
             member=member,
-            is_shared=earlier.is_shared,
+            is_shared=is_shared,
         )
         brief = f"This follows {earlier.id}, which has been merged."
         return await dispatch.plan(self._services, wish, text, brief)

@@ -12,6 +12,7 @@ from sagent.worker.commands import folders_up_from, read_commands
 from sagent.worker.services import Services
 from sagent.workspace.environment import capture_shell
 from sagent.workspace.repository import Head, Repository
+from sagent.workspace.upstream import forge_ref
 
 _LONGEST_TITLE = 72
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -87,6 +88,8 @@ async def with_base(task: Task) -> Task:
     if task.schedule and task.base and sees_edits:  # only while the person is on the schedule's branch
         sees_edits = (await repo.head()).branch == task.base
     tip = await repo.git.resolve(f"refs/heads/{task.base}") if task.base and not sees_edits else None
+    if task.is_shared and task.base and not sees_edits:  # never from commits that the team does not have
+        tip = await repo.git.resolve(forge_ref(task.base)) or tip
     head = Head(task.base, tip, dirty=False) if tip else await repo.head()
     commit = await repo.snapshot(head.commit) if sees_edits and (head.dirty or not head.commit) else head.commit
     if commit is None:

@@ -33,7 +33,7 @@ def finish(run: Run, state: State, reason: str = "") -> None:
         run.update(state=state, phase=phase, summary=summary, silent=False, **evidence)
         keep_findings(store, task)
         threads.return_unread(store, task)
-        if not (state is State.READY and task.is_in_review):  # that is pushed, and reviewed there
+        if not run.task.may_be_pushed:  # else it is reviewed in its pull request
             _publish(run)
     return None
 
@@ -70,7 +70,8 @@ def _publish(run: Run) -> None:
     withdraw_result(run.store, run.id)
     item = run.store.feed.open(f"result:{run.id}", FeedItem(kind="result", task=run.id, repo=task.repo, text=text))
     announcing.announce_result(run.store, task, item)
-    if task.member and task.state is State.DONE and task.request and run.store.messages.get(task.request).place:
+    is_answer = task.member and task.state is State.DONE and task.request and run.store.messages.get(task.request).place
+    if is_answer and announcing.public_text(run.store, task, task.summary or "") == task.summary:  # they got all of it
         run.store.feed.close(item.id, "answered in its thread")
     for message in asked_from_afar(run.store, task):
         run.store.messages.send_back(message, text)

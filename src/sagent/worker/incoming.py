@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from sagent.text import listed
+from sagent.worker import checkpoints
 from sagent.worker.endings import send_back
 from sagent.worker.preparing import put_back
 from sagent.worker.release import rescue_edits
@@ -29,9 +30,16 @@ async def take_incoming(run: Run) -> bool:
     if base != run.base:
         tree = await apply(await repo.git("merge-base", run.base, tip), tree, tip)
     with run.store.transaction():
-        pull = replace(task.pull, head=head, incoming=None)
+        position = run.store.transcript(run.id).length()
+        pull = replace(task.pull, head=head, incoming=None, brought_in=position)
         run.update(
-            base_commit=base, restore=tree, conflicts=tuple(conflicts), set_up_with="", base_check=None, pull=pull
+            last_good=position,
+            base_commit=base,
+            restore=tree,
+            conflicts=tuple(conflicts),
+            set_up_with="",
+            base_check=None,
+            pull=pull,
         )
         if conflicts:
             letter = (
@@ -40,6 +48,6 @@ async def take_incoming(run: Run) -> bool:
                 "each conflict so that both intentions hold, and report again, summarising the whole task."
             )
             send_back(run, "it conflicts with its base", letter, counts=False)
-            return False
     await put_back(run)
-    return True
+    await checkpoints.record(run, tree)
+    return not conflicts

@@ -1,12 +1,17 @@
 """What a colleague may do to a task, and when the owner is asked first."""
 
+import textwrap
+from collections.abc import Collection
 from dataclasses import replace
 
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
-from sagent.records import Action, FeedItem, Message, Task
+from sagent.records import Action, FeedItem, Message, Rule, Task
 from sagent.store import Store
+from sagent.text import clip, listed
 from sagent.worker.services import Services
+
+_SHOWN = 2000
 
 
 def is_shared_with(store: Store, repo: str | None, member: str) -> bool:
@@ -23,28 +28,49 @@ def require_shared(store: Store, task: Task, message: Message) -> None:
         raise SagentError(f"{task.id} is not shared with {member}.", "Ask in the thread that it follows, or its owner.")
 
 
-def count_round(services: Services, before: Task, member: str | None) -> FeedItem | None:
+def leave_to_steer(services: Services, task: Task, member: str, words: str, key: str) -> FeedItem | None:
+    """What the owner is asked before a member's words reach a task that has something of the owner's own."""
+    is_let = member in task.open_to or Rule(repo_scope(task.repo), "steer", member) in services.store.grants.rules()
+    if is_let or not (private := _private_things(services, task)):
+        return None
+    said = textwrap.indent(clip(words, _SHOWN), "    ")
+    text = f"Let {member} steer {task.id} ({task.title}), which has {private}? They wrote:\n{said}"
+    return _asking(task, text, Action("steer", member, key, (member,), words))
+
+
+def leave_to_start(services: Services, task: Task, members: Collection[str]) -> FeedItem | None:
+    """The Router has acted for the owner with members' words before it, so it may have been those that it followed."""
+    secrets = services.store.secrets.applying_to(repo_scope(task.repo)) if task.is_the_owners else []
+    is_unshared = task.is_shared and not all(is_shared_with(services.store, task.repo, each) for each in members)
+    private = _private_things(services, task) or "your secrets" * bool(secrets) or "another repository" * is_unshared
+    if not (members and private):
+        return None
+    text = f"{task.id} ({task.title}) was set going in your name while {listed(sorted(members))} wrote too."
+    return _asking(task, f"{text}\nIt has {private}. Is it what you asked for?", Action("start", task.title))
+
+
+def _private_things(services: Services, task: Task) -> str:
+    settings, grants = services.settings_for(task), services.store.grants.applying_to(repo_scope(task.repo))
+    private = {
+        "your copied files": settings.copy,
+        "your variables": settings.env,
+        "your forwarded ports": any(grant.port and grant.allowed for grant in grants),
+        "no sandbox": settings.sandbox == "off" or task.unconfined,
+        "your uncommitted edits": task.uncommitted,
+    }
+    return ", ".join(name for name, is_had in private.items() if is_had and task.is_the_owners)
+
+
+def count_round(services: Services, before: Task) -> FeedItem | None:
     """For a task that a member or a failed check has just set going. Returns what it must wait on first."""
-    store, settings, pull = services.store, services.settings_for(before), before.pull
-    if pull and pull.is_open and not before.state.under_way:
-        store.tasks.update(before.id, pull=(pull := replace(pull, rounds=pull.rounds + 1)))
-    if member and before.is_the_owners:
-        store.tasks.update(before.id, steered_by=member)
-        has_ports = any(grant.port and grant.allowed for grant in store.grants.applying_to(repo_scope(before.repo)))
-        private = {
-            "your copied files": settings.copy,
-            "your variables": settings.env,
-            "your forwarded ports": has_ports,
-            "no sandbox": settings.sandbox == "off" or before.unconfined,
-            "your uncommitted edits": before.uncommitted,
-        }
-        if (has := [name for name, is_had in private.items() if is_had]) and member not in before.open_to:
-            said = f"{member} has written to {before.id} ({before.title}), which has {', '.join(has)}."
-            return _asking(before, f"{said}\nLet them steer it?", Action("steer", member))
-    if pull and pull.is_open and pull.rounds > (most := services.settings.config.channels.rounds):
-        said = f"{pull.url} has had {most} rounds of fixes (channels.rounds), and {before.id} is asked for another."
-        return _asking(before, f"{said}\nLet it go on?", Action("rounds", pull.url))
-    return None
+    if not (pull := before.pull) or not pull.is_open or before.state.under_way:
+        return None
+    now = services.store.tasks.get(before.id).pull or pull
+    services.store.tasks.update(before.id, pull=replace(now, rounds=pull.rounds + 1))
+    if pull.rounds < (most := services.settings.config.channels.rounds):
+        return None
+    said = f"{pull.url} has had {most} rounds of fixes (channels.rounds), and {before.id} is asked for another."
+    return _asking(before, f"{said}\nLet it go on?", Action("rounds", pull.url))
 
 
 def _asking(task: Task, text: str, action: Action) -> FeedItem:

@@ -121,13 +121,14 @@ class Pool:
         runnable = {id: y for id, y in self._store.tasks.runnable(needs_slot, limit).items() if not self._is_paused(id)}
         if self._store.relaying.is_sorting():  # tidying up must go on, since the sorting may be waiting for it
             return {id: False for id in runnable if self._store.tasks.get(id).phase in (Phase.SAVE, Phase.RELEASE)}
-        if not self._store.mark("catching up"):
+        if not (backlog := self._store.mark("catching up")):
             return runnable
-        return {id: yields for id, yields in runnable.items() if id in self._live or not self._is_from_afar(id)}
+        return {id: yields for id, yields in runnable.items() if id in self._live or not self._is_from(backlog, id)}
 
-    def _is_from_afar(self, id: str) -> bool:
+    def _is_from(self, backlog: dict[str, object], id: str) -> bool:
         task = self._store.tasks.get(id)
-        return task.phase is Phase.WORK and bool(asked_from_afar(self._store, task))
+        is_posted = backlog.get("is_many") and task.request and self._store.messages.get(task.request).place
+        return task.phase is Phase.WORK and bool(is_posted or asked_from_afar(self._store, task))
 
     def _make_room(self, yielding: list[str], wanted: int) -> None:
         """A monitor's task goes back to the queue when requested work needs its slot."""

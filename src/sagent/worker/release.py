@@ -52,6 +52,8 @@ async def release(run: Run) -> None:
     task = run.task
     if task.state.is_open:
         return await _shelve(run)
+    for item in run.store.feed.all_open(f"steer:{run.id}:") if task.state is not State.DONE else ():
+        run.store.feed.close(item.id, "withdrawn")
     if task.branch and run.has_worktree:
         if task.state is State.DROPPED:
             await save_files(run, with_workers_commits=True)

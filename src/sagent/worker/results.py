@@ -68,7 +68,7 @@ def _evidence(task: Task) -> list[str]:
         lines.append("This work is unchecked" + (" but for that." if task.reproduced else ": no check was run."))
     if changes.tests:
         lines.append(f"Tests or their configuration changed: {listed(list(changes.tests))}")
-    if review := task.review:
+    if (review := task.review) and review.diff == changes.diff:
         lines += [f"Reviewer: {problem}" for problem in review.problems]
         lines += [f"The review failed. {review.failure}" if review.failure else "Reviewed: no objection"] * (
             not review.problems

@@ -20,7 +20,9 @@ _MOST_STEPS, _MOST_PROBLEMS = 8, 5
 def risks_of(task: Task) -> list[str]:
     risks = {
         "no check ran": not task.checks,
-        "existing tests were altered or removed": any(not change.startswith("added") for change in task.changes.tests),
+        "files of existing tests were altered or removed": any(
+            not change.startswith("added") for change in task.changes.tests
+        ),
         "the diff is large": task.changes.added + task.changes.removed > _LARGE_DIFF_LINES,
         "nobody asked for it": bool(task.monitor or task.schedule),
     }
@@ -30,7 +32,8 @@ def risks_of(task: Task) -> list[str]:
 async def review_lets_through(run: Run) -> bool:
     """False, once, if the task has gone back to its Worker. What remains after that is shown with the result."""
     task, wish = run.task, run.settings.review or run.services.settings.config.review
-    earlier = task.review
+    known = task.review
+    earlier = known if known and (not known.is_earlier or known.diff == task.changes.diff) else None
     if not task.commit or wish == "off" or not (wish == "always" or risks_of(task) or (earlier and earlier.problems)):
         run.update(review=None)
         return True

@@ -12,7 +12,9 @@ def subscribe(store: Store, task: Task, thread: str) -> None:
     if store.subscriptions.add(thread, task.id):
         for other in map(store.tasks.get, store.subscriptions.of(thread)):
             for told, of in ((task, other), (other, task)) if other.id != task.id and other.state.is_open else ():
-                store.letters.post(told.id, "news", f"{of.id} ({of.title}) follows {thread} too. Leave its work to it.")
+                store.letters.post(
+                    told.id, "news", f"{of.id} ({of.title}) follows your thread too. Leave its work to it."
+                )
 
 
 def note_steering(store: Store, task: Task, message: Message) -> None:
@@ -21,6 +23,10 @@ def note_steering(store: Store, task: Task, message: Message) -> None:
         task = store.tasks.update(task.id, told_by=message.id)
         if message.place and not message.place.is_direct:
             subscribe(store, task, message.thread)
+
+
+def delay_of(store: Store, task: str, key: str) -> str:
+    return " Its owner is asked first." if store.feed.find(f"steer:{task}:{key}") else ""
 
 
 def letter_key(message: str, task: str) -> str:

@@ -33,6 +33,11 @@ async def rewind(services: Services, control: Control, task: Task, number: int) 
         raise SagentError(f"{task.id} {what}.", f"`sagent tasks undo {task.id}` takes back landed work.")
     if not 0 <= number < len(checkpoints.steps_of(store, task)):
         raise SagentError(f"{task.id} has no step {number}.", f"`sagent tasks steps {task.id}` lists them.")
+    if task.pull and task.is_in_review and checkpoints.steps_of(store, task)[number].end < task.pull.brought_in:
+        cause = (
+            f"{task.id}'s pull request has taken in others' work since step {number}, which a push would then delete."
+        )
+        raise SagentError(cause, "Tell it what to take back.")
     await control.halt(task.id)
     if (run := Run(services, task.id)).has_worktree:
         await checkpoints.save_before_rewind(run)

@@ -1,6 +1,6 @@
 """Tasks that wait on feed items."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from sagent.records import FeedItem, Message, State, Task
 from sagent.store import Store
@@ -38,12 +38,12 @@ def wake(store: Store, tasks: Iterable[str]) -> None:
             store.tasks.update(task, state=State.QUEUED)
 
 
-def stop_waiting(store: Store, task: str, answer: str = "withdrawn", kept: Collection[str] = ()) -> None:
+def stop_waiting(store: Store, task: str, answer: str = "withdrawn", questions_only: bool = False) -> None:
     """What only this task asked for leaves the feed. Only handing it back ends a take-over."""
     store.touch(task)
     for id in store.feed.stop_waiting(task):
         item = store.feed.get(id)
-        if item.action and item.action.kind in ("hand back", *kept):
+        if (item.action and item.action.kind == "hand back") or (questions_only and item.kind != "question"):
             store.feed.add_wait(task, id)
         elif item.kind != "notice" and not store.feed.waiters(id):
             store.feed.close(id, answer if item.kind == "question" else "withdrawn")

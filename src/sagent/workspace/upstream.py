@@ -17,6 +17,11 @@ class Unreachable(SagentError):
     pass
 
 
+def forge_ref(branch: str) -> str:
+    """Where the forge's default branch was when last seen."""
+    return f"refs/sagent/forge/{branch}"
+
+
 class Upstream:
     def __init__(self, repo: Repository, url: str, login: str, env: Mapping[str, str]) -> None:
         settings = {

@@ -40,13 +40,19 @@ async def approve(call: Call, id: str, always: bool = False) -> Json:
         await steps.hand_back(call, item.task or "")
     elif item.action:
         call.services.approvers_env.update({item.task or "": call.env} if item.action.kind == "outside" else {})
-        decide_action(call.store, item, True, call.by, always)
+        await call.daemon.pool.settled(item.task or "")
+        with call.store.transaction():
+            open_item(call.store, id)
+            if item.action.kind == "steer":
+                call.daemon.control.let_steer(call.store.tasks.get(item.task or ""), item.action.subject)
+            decide_action(call.store, item, True, call.by, always)
     elif item.kind == "question":
         return await answer(call, id, "Yes.")
     elif _offers_changes(call, item):
-        await (tasks.pr if goes_to_review(call.store, call.store.tasks.get(item.task or "")) else tasks.merge)(
-            call, item.task or ""
-        )
+        if goes_to_review(call.store, task := call.store.tasks.get(item.task or "")):
+            said = (await tasks.pr(call, task.id, with_unpushed=False))["url"]
+            return _closed(call, item) | {"said": said}
+        await tasks.merge(call, task.id)
     else:
         dismiss(call.store, item)
         call.daemon.services.outages.retry()
@@ -57,7 +63,7 @@ async def deny(call: Call, id: str) -> Json:
     item = open_item(call.store, id)
     if item.host:
         decide_host(call.store, Grant(repo_scope(item.repo), item.host, allowed=False), call.by)
-    elif item.action and item.action.kind in ("outside", "send"):
+    elif item.action and item.action.kind in ("outside", "send", "steer", "let in"):
         decide_action(call.store, item, False, call.by)
     elif item.proposal or item.cap or item.action:
         if item.action and item.action.kind == "hand back":

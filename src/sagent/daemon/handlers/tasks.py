@@ -13,7 +13,7 @@ from sagent.llm.failures import Paused
 from sagent.paths import repo_scope
 from sagent.protocol import Json
 from sagent.records import Command, Phase, State, Task
-from sagent.worker import dispatch, tiers
+from sagent.worker import announcing, dispatch, tiers
 from sagent.worker.waiting import withdraw_result
 from sagent.workspace import publishing
 from sagent.workspace.environment import capture_shell
@@ -112,7 +112,10 @@ async def resume(call: Call, id: str) -> Json:
 
 
 async def stop(call: Call, id: str) -> Json:
-    return await _once_settled(call, call.daemon.control.stop(id))
+    with call.store.transaction():
+        if (task := call.daemon.control.stop(id)).is_shared and task.state is State.STOPPED:
+            announcing.announce(call.store, task, f"stopped {task.stopped_at}", f"{task.id} was stopped by its owner.")
+    return await _once_settled(call, task)
 
 
 async def drop(call: Call, id: str) -> Json:
@@ -161,7 +164,8 @@ async def queue(call: Call, ids: list[str], anyway: bool = False) -> list[Json]:
     return outcomes
 
 
-async def pr(call: Call, id: str) -> Json:
+async def pr(call: Call, id: str, with_unpushed: bool = True) -> Json:
+    """`with_unpushed`: commits of the owner's base that the forge lacks may go along."""
     task = call.store.tasks.get(id)
     if not (task.repo and task.branch and task.commit) or task.state.under_way or task.state is State.MERGED:
         raise SagentError(
@@ -174,7 +178,7 @@ async def pr(call: Call, id: str) -> Json:
     if channel := call.store.channels.forge_for(task.repo):
         if call.services.is_paused:
             raise Paused
-        pull = (await (await call.daemon.channeling.pulls(channel.name)).publish(task.id, call.by)).pull
+        pull = (await (await call.daemon.channeling.pulls(channel.name)).publish(task.id, call.by, with_unpushed)).pull
         assert pull
         about = {"remote": channel.name, "branch": pull.branch, "url": pull.url, "number": pull.number}
         return {"id": task.id, "state": task.state, "unpushed": pull.unpushed} | about

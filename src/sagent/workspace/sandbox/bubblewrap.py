@@ -63,11 +63,11 @@ def _mounts(view: View) -> Iterator[tuple[str | Path, ...]]:
     yield from (("--ro-bind", path, path) for path in shown)
     yield from (("--bind", path, path) for path in view.writable)
     yield from (("--ro-bind", source, path) for path, source in view.replaced.items())
-    masked: list[Path] = []
+    is_shown = dict.fromkeys(shown, True)
     for path in sorted({*hidden}, key=lambda path: len(path.parts)):
-        nearest = next((parent for parent in path.parents if parent in shown or parent in masked), None)
-        if nearest in shown and os.path.exists(path) and not path.is_symlink():
-            masked.append(path)
+        is_visible = next((is_shown[parent] for parent in path.parents if parent in is_shown), False)
+        if is_visible and os.path.exists(path) and not path.is_symlink():
+            is_shown.setdefault(path, False)
             yield ("--tmpfs", path) if path.is_dir() else ("--dev-bind", "/dev/null", path)
 
 
