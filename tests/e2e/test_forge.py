@@ -1,7 +1,6 @@
 """Pull requests, against a real Gitea."""
 
 import re
-import time
 from pathlib import Path
 
 import pytest
@@ -48,10 +47,6 @@ def connect(world, project, *flags, account="bot", seconds=0.3):
     world.ask("member.add", name="gitea:ana")
 
 
-def slowly(look):
-    return poll(lambda: look() or time.sleep(0.1))
-
-
 def files_in(project, number):
     return [
         each["path"] for each in project.get(f"git/trees/{project.head_of(number)}")["tree"] if "." not in each["path"]
@@ -81,18 +76,18 @@ def test_an_issue_becomes_a_pull_request_that_is_seen_through_to_its_merge(world
     down()
     project.fail_check(3, "CI lacks lint")
     if not goes_down:
-        slowly(lambda: files_in(project, 3) == ["lint"])
+        poll(lambda: files_in(project, 3) == ["lint"])
     project.review("eve", 3, "It lacks backdoor")
     project.review("ana", 3, "It lacks docs")
     up()
-    slowly(lambda: files_in(project, 3) == ["docs", "lint"] and world.wait("t1")["state"] == "ready")
-    slowly(lambda: len(project.said_in(3)) >= 2 - goes_down)
+    poll(lambda: files_in(project, 3) == ["docs", "lint"] and world.wait("t1")["state"] == "ready")
+    poll(lambda: len(project.said_in(3)) >= 2 - goes_down)
     assert first in [commit["sha"] for commit in project.get("pulls/3/commits")] and world.feed() == []
     down()
     project.merge(3)
     up()
 
-    slowly(lambda: len(project.said_in(2)) == 3)
+    poll(lambda: len(project.said_in(2)) == 3)
     ready, opened, merged = project.said_in(2)
     assert "t1 is ready" in ready and "@\N{WORD JOINER}eve" in ready and pull["html_url"] in opened
     assert merged.startswith("t1 is merged into main") and world.wait("t1")["state"] == "merged"
@@ -115,9 +110,9 @@ def test_asked_in_slack_changed_in_the_terminal_reviewed_on_the_forge_and_announ
         poll(lambda: slack.posts)
 
         world.run("tasks", "tell", "t1", "It lacks changelog")
-        slowly(lambda: files_in(project, 1) == ["changelog"])
+        poll(lambda: files_in(project, 1) == ["changelog"])
         project.review("ana", 1, "It lacks docs")
-        slowly(lambda: files_in(project, 1) == ["changelog", "docs"])
+        poll(lambda: files_in(project, 1) == ["changelog", "docs"])
         project.merge(1)
 
         poll(lambda: len(slack.posts) == 2)
@@ -142,19 +137,19 @@ def test_a_moved_base_and_others_commits_come_in_rounds_are_capped_and_undo_take
     theirs.git("reset", "-q", "--hard", "HEAD~2")
     moved = theirs.commit({"calc.py": "# theirs\ndef add(a, b):\n    return b - a\n", "moved": ""})
     theirs.git("push", "-q", project.git_url, f"{suggestion}:refs/heads/{branch}")
-    (item,) = slowly(world.feed)
+    (item,) = poll(world.feed)
     assert "changing suggested" in item["text"]
     theirs.git("push", "-q", project.git_url, "HEAD:main")
-    slowly(lambda: world.wait("t1")["base_commit"] == moved)
+    poll(lambda: world.wait("t1")["base_commit"] == moved)
     world.run("feed", "approve", item["id"])
 
-    slowly(lambda: files_in(project, 1) == ["moved", "suggested"])
+    poll(lambda: files_in(project, 1) == ["moved", "suggested"])
     theirs.git("pull", "-q", "--ff-only", project.git_url, branch)
     assert (theirs.git("log", "-1", "--format=%P"), theirs.read("calc.py")) == (
         f"{suggestion} {moved}",
         f"# theirs\n{FIXED}",
     )
-    slowly(lambda: project.said_in(1))
+    poll(lambda: project.said_in(1))
     assert "others' work" in world.refusal("tasks", "undo", "t1", "--to", "1")
     project.call("ana", "POST", "issues", title="For Olga herself", body="@olga, lunch?")
     for thanks in range(2):
@@ -179,18 +174,16 @@ def test_what_is_unchecked_or_stays_red_goes_to_the_owner_and_a_reopened_pull_re
     assert "1 commit of yours" in world.run("tasks", "pr", "t1").stdout
 
     project.fail_check(1, "The password has run out")
-    assert (
-        "ci still fails" in slowly(world.feed)[0]["text"] and "Nothing to do." in slowly(lambda: project.said_in(1))[0]
-    )
+    assert "ci still fails" in poll(world.feed)[0]["text"] and "Nothing to do." in poll(lambda: project.said_in(1))[0]
     project.call("olga", "PATCH", "pulls/1", state="closed")
-    slowly(lambda: world.show("t1")["pull"]["state"] == "closed")
+    poll(lambda: world.show("t1")["pull"]["state"] == "closed")
     project.call("olga", "PATCH", "pulls/1", state="open")
-    slowly(lambda: not world.feed())
+    poll(lambda: not world.feed())
     project.call("ana", "POST", "issues/1/comments", body="> <!-- sagent 1234 -->\n\nIt lacks docs")
-    (item,) = slowly(world.feed)
+    (item,) = poll(world.feed)
     assert "unchecked" in item["text"] and files_in(project, 1) == ["unpushed"]
     world.run("feed", "approve", item["id"])
-    slowly(lambda: files_in(project, 1) == ["docs", "unpushed"])
+    poll(lambda: files_in(project, 1) == ["docs", "unpushed"])
 
     world.run("tasks", "undo", "t1", "--yes")
 
@@ -208,9 +201,9 @@ def test_an_assignment_and_a_request_for_review_wake_it_and_only_members_words_c
     connect(world, project)
 
     project.call("ana", "PATCH", "issues/1", assignees=["bot"])
-    slowly(lambda: project.said_in(1))
+    poll(lambda: project.said_in(1))
     project.call("ana", "POST", "pulls/2/requested_reviewers", reviewers=["bot"])
-    slowly(lambda: project.said_in(2))
+    poll(lambda: project.said_in(2))
 
     read = world.router_requests[-1].text
     assert all(part in read for part in ("Please take on #1", "report, from before", "withheld", "Please review #2"))

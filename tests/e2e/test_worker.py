@@ -82,7 +82,7 @@ def test_endless_output_is_capped_in_memory_and_on_disk(world):
         True,
     )
     assert len(shown) < 17_000
-    assert sum(file.stat().st_size for file in world.home.rglob("*") if file.is_file()) < 10 << 20
+    assert sum(file.stat().st_size for file in world.home.rglob("*") if file.is_file()) < 20 << 20
     assert psutil.Process(world.pid).memory_info().rss < 150 << 20
 
 

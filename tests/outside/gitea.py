@@ -4,7 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx2
 from harness import poll
@@ -115,5 +115,9 @@ class Project:
         self.call(who, "POST", f"pulls/{number}/reviews", event="REQUEST_CHANGES", body="See below.", comments=comments)
 
     def merge(self, number):
-        poll(lambda: self.get(f"pulls/{number}")["mergeable"])
-        self.call("olga", "POST", f"pulls/{number}/merge", Do="squash")
+        def is_merged():
+            with suppress(AssertionError):  # Gitea refuses while it is still looking for conflicts
+                self.call("olga", "POST", f"pulls/{number}/merge", Do="squash")
+            return self.get(f"pulls/{number}")["merged"]
+
+        poll(is_merged)
