@@ -76,7 +76,7 @@ def test_an_issue_becomes_a_pull_request_that_is_seen_through_to_its_merge(world
     down()
     project.fail_check(3, "CI lacks lint")
     if not goes_down:
-        poll(lambda: files_in(project, 3) == ["lint"])
+        poll(lambda: files_in(project, 3) == ["lint"] and project.said_in(3))
     project.review("eve", 3, "It lacks backdoor")
     project.review("ana", 3, "It lacks docs")
     up()
