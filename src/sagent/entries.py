@@ -47,7 +47,16 @@ class Reply:
 class Result:
     call: str
     text: str
+    pictures: tuple[str, ...] = ()  # as data addresses
     kind: Literal["result"] = "result"
+
+
+@dataclass(frozen=True, slots=True)
+class Pictured:
+    """What a tool has to say, and to show."""
+
+    text: str
+    pictures: tuple[str, ...] = ()
 
 
 Entry = Said | Reply | Result

@@ -94,6 +94,8 @@ class Message:
     outside: Outside | None = None
     remote: Remote | None = None
     place: Place | None = None
+    guest: str | None = None  # a program that is served on this machine
+    attachments: tuple[str, ...] = ()
     context: str = ""  # what members had said in its thread
     passed_to: tuple[str, ...] = ()  # the tasks that follow its thread, and got it in the Router's stead
     returned: str = ""  # why it is the Router's after all
@@ -107,7 +109,7 @@ class Message:
     @property
     def via(self) -> str | None:
         """The device or the account that sent it."""
-        return self.place.author if self.place else self.remote.name if self.remote else None
+        return self.place.author if self.place else self.remote.name if self.remote else self.guest
 
     @property
     def member(self) -> str | None:
@@ -279,6 +281,8 @@ class Task:
     told_by: str | None = None  # the last message from afar that steered it
     related: tuple[str, ...] = ()  # the tasks whose reports it was given
     model: str = ""  # in place of the Workers' usual one
+    agent: str = ""  # an outside one, in place of sagent's own Worker: a preset or a command
+    attachments: tuple[str, ...] = ()
     member: str | None = None  # the colleague who asked for it, and who gets its result
     is_shared: bool = False  # its results go where others read them
     steered_by: str | None = None  # a member has had a say in the owner's task
@@ -397,7 +401,9 @@ class Proposal:
 class Action:
     """What an approval is bound to."""
 
-    kind: Literal["outside", "send", "retry", "hand back", "go on", "steer", "start", "rounds", "let in"]
+    kind: Literal[
+        "outside", "send", "retry", "hand back", "go on", "steer", "start", "rounds", "let in", "call", "agent"
+    ]
     subject: str  # the command; the request's first line; what went wrong
     key: str = ""  # a request's digest; a letter's key
     rules: tuple[str, ...] = ()  # the grants that "always" would give
@@ -478,16 +484,24 @@ class Grant:
         return f"{'reach' if self.allowed else 'do not reach'} {self.target}, in {self.repo or 'every repository'}"
 
 
+_RULES = {
+    "send": "send {} in any request",
+    "publish": "open pull requests on {}",
+    "steer": "let {} steer your tasks",
+    "call": "call {} unasked",
+    "agent": "let {}",
+    "never": "never `{}`",
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Rule:
     repo: str | None
-    kind: Literal["send", "publish", "steer", "never"]
+    kind: Literal["send", "publish", "steer", "call", "agent", "never"]
     subject: str
 
     def __str__(self) -> str:
-        said = {"send": "send {} in any request", "publish": "open pull requests on {}", "never": "never `{}`"}
-        said["steer"] = "let {} steer your tasks"
-        return f"{said[self.kind].format(self.subject)}, in {self.repo or 'every repository'}"
+        return f"{_RULES[self.kind].format(self.subject)}, in {self.repo or 'every repository'}"
 
 
 @dataclass(frozen=True, slots=True)

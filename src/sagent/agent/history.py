@@ -8,7 +8,7 @@ from typing import Protocol
 from sagent.entries import Entry, Reply, Result, Said, as_text
 from sagent.text import tokens_in
 
-_TOKENS_AN_ENTRY = 10
+_TOKENS_AN_ENTRY, _TOKENS_A_PICTURE = 10, 1500
 INTERRUPTED = (
     "Interrupted: this call may have run fully, partly or not at all, and its processes have ended. "
     "Check what happened before you repeat it."
@@ -77,6 +77,7 @@ class History:
             if isinstance(entry, Reply) and entry.usage.input:
                 return estimate + entry.usage.input + entry.usage.output
             estimate += tokens_in(as_text(entry)) + _TOKENS_AN_ENTRY
+            estimate += _TOKENS_A_PICTURE * len(entry.pictures) if isinstance(entry, Result) else 0
         return estimate + prompt_tokens
 
     def open_window(self, opening: Said) -> None:

@@ -9,7 +9,7 @@ from typing import Protocol
 from sagent.agent import compaction
 from sagent.agent.history import History
 from sagent.agent.tools import Change, Malformed, Outcome, Tool
-from sagent.entries import Call, Entry, Reply, Result, Said, as_text
+from sagent.entries import Call, Entry, Pictured, Reply, Result, Said, as_text
 from sagent.errors import SagentError, StorageError
 from sagent.llm.failures import Overflow
 from sagent.llm.model import Model
@@ -179,6 +179,8 @@ class Agent:
             self.role.on_reply(item)
             return item
         call, outcome = item
+        if isinstance(outcome, Pictured):
+            return Result(call.id, self.mask(outcome.text), outcome.pictures)
         if isinstance(outcome, Change):
             journal = self.history.journal
             try:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
-from sagent.entries import Call
+from sagent.entries import Call, Pictured
 from sagent.errors import SagentError
 from sagent.llm.wire import Json, ToolSpec
 from sagent.text import storable_json
@@ -23,7 +23,7 @@ class Change:
     ends_run: bool = False
 
 
-Outcome = str | Change
+Outcome = str | Pictured | Change
 
 
 class Malformed(SagentError):

@@ -1,7 +1,6 @@
 """What each channel's transport provides."""
 
 import asyncio
-import importlib
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from sagent.errors import SagentError
+from sagent.extras import load_extra
 from sagent.records import Place
 from sagent.team import Account, Channel, Post
 
@@ -107,9 +107,8 @@ class Transport(Protocol):
 async def transport_for(setting: Setting) -> Transport:
     kind = setting.channel.kind
     try:
-        module = await asyncio.to_thread(importlib.import_module, f"sagent.channels.{kind}")
-    except ImportError:
-        fix = f"In sagent's folder, run `SAGENT_EXTRAS={kind} ./install.sh`; or install it with the extra [{kind}]."
-        raise Unauthorised(f"The SDK for {kind} is not installed.", fix) from None
+        module = await asyncio.to_thread(load_extra, f"sagent.channels.{kind}", kind)
+    except SagentError as error:
+        raise Unauthorised(error.cause, error.fix) from None
     transport: Transport = module.connect(setting)
     return transport

@@ -17,7 +17,7 @@ from sagent.text import printable
 
 NOUNS = (
     *("chat", "send", "tasks", "feed", "schedule", "monitor", "emit", "search", "recall", "memory"),
-    *("channel", "member", "relay"),
+    *("channel", "member", "mcp", "relay"),
     *("allow", "secret", "grants", "audit", "pause", "resume"),
     *("status", "usage", "doctor", "setup", "demo", "config", "backup", "restore", "daemon"),
 )

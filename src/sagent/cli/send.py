@@ -2,8 +2,20 @@ from typing import Annotated
 
 import typer
 
-from sagent.cli.shared import AsJson, Relay, Repo, connect, device, ensure_set_up, message_from, new_app, show
-from sagent.errors import SagentError
+from sagent.cli.shared import (
+    AsJson,
+    Attach,
+    Relay,
+    Repo,
+    connect,
+    device,
+    ensure_set_up,
+    message_from,
+    new_app,
+    show,
+    whole_paths,
+)
+from sagent.errors import SagentError, UsageError
 from sagent.text import storable
 from sagent.tui import lines
 
@@ -17,6 +29,7 @@ def send(
     key: Annotated[
         str | None, typer.Option(metavar="K", help="Sending again with the same key does nothing new.")
     ] = None,
+    attach: Attach = None,
     relay: Relay = None,
     wait: Annotated[
         int | None,
@@ -28,6 +41,8 @@ def send(
     """Send one message, and print the reply."""
     message = message_from(text)
     if relay is not None:
+        if attach:
+            raise UsageError("Files cannot go through a relay.", "Put their text in the message.")
         if not message.strip():
             raise SagentError("The message is empty.", "Say what you would like.")
         sent = device(relay, repo).ask("send", {"text": storable(message)}, key, 0 if no_wait else wait)
@@ -36,5 +51,5 @@ def send(
     client = connect(repo)
     if not as_json:
         ensure_set_up(client)
-    sent = client.call("chat.send", key=key, text=message, wait=not no_wait)
+    sent = client.call("chat.send", key=key, text=message, wait=not no_wait, attach=whole_paths(attach))
     return show(sent, as_json, lambda _: f"{sent['id']} sent." if no_wait else sent["reply"])

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from sagent.relay.device import Device
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Attach = Annotated[
+    list[Path] | None, typer.Option("--attach", metavar="FILE", help="A screenshot or a file; may be repeated.")
+]
 Branch = Annotated[str | None, typer.Option(metavar="NAME", help="Where its Workers start, if not on this branch.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would be added.")]
 Relay = Annotated[
@@ -62,6 +65,10 @@ def message_from(words: list[str]) -> str:
         text = " ".join(words)
     check_size(text)
     return text
+
+
+def whole_paths(files: list[Path] | None) -> list[str]:
+    return [str(file.expanduser().absolute()) for file in files or ()]
 
 
 def at_terminal() -> bool:

@@ -9,6 +9,7 @@ import typer
 
 from sagent.cli.shared import (
     AsJson,
+    Attach,
     Repo,
     at_terminal,
     connect,
@@ -18,6 +19,7 @@ from sagent.cli.shared import (
     new_app,
     open_screen,
     show,
+    whole_paths,
 )
 from sagent.errors import SagentError, UsageError
 from sagent.protocol import Json
@@ -55,6 +57,10 @@ def start(
     ] = False,
     after: Annotated[str | None, typer.Option(metavar="ID", help="Start from that task's result.")] = None,
     model: Annotated[str, typer.Option(metavar="ID", help="Another model of the Workers' provider.")] = "",
+    agent: Annotated[
+        str, typer.Option(metavar="NAME", help="claude, codex, gemini, opencode, any ACP command; or sagent.")
+    ] = "",
+    attach: Attach = None,
     repo: Repo = None,
     as_json: AsJson = False,
 ) -> None:
@@ -63,7 +69,15 @@ def start(
     if not as_json:
         ensure_set_up(client)
     task = client.call(
-        "tasks.start", text=message, check=check, read_only=read_only, uncommitted=uncommitted, model=model, after=after
+        "tasks.start",
+        text=message,
+        check=check,
+        read_only=read_only,
+        uncommitted=uncommitted,
+        model=model,
+        after=after,
+        agent=agent,
+        attach=whole_paths(attach),
     )
     show(task, as_json, lines.started)
 

@@ -22,6 +22,8 @@ class Workers:
     milestone_steps: int = 30
     stall_minutes: float = 20.0
     keep_awake: bool = False
+    agent: str = ""
+    agent_login: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class General:
 
 @dataclass(frozen=True)
 class Config(General):
-    workers: Workers = Workers()
+    workers: Workers = field(default_factory=Workers)
     models: Models = Models()
     budget: Budget = Budget()
     keep: Keep = Keep()
@@ -140,7 +142,11 @@ def checked(setting: Field[Any], value: object) -> object:
     if setting.type is str:
         return str(_require(value, _is_text, "text in quotes")).strip()
     if setting.type == list[str]:
-        return _require([value] if isinstance(value, str) else value, _are_inner_paths, "paths inside the repository")
+        return _require(
+            [value] if isinstance(value, str) else value,
+            _are_inner_paths,
+            "paths inside the repository, or for a login, the home folder",
+        )
     return _require(value, _are_variables, 'a table of NAME = "value"')
 
 

@@ -47,6 +47,7 @@ async def serve(home: Home, env: Mapping[str, str]) -> None:
                 loop.cancel()
     finally:
         await daemon.pool.close()
+        await daemon.services.servers.close()
         daemon.awake.let_go()
         daemon.store.close()
         log.info("stopped")

@@ -57,6 +57,7 @@ def task_view(services: Services, task: Task, whole: bool = True) -> Json:
         "review": task.review and {"problems": task.review.problems, "failure": task.review.failure or None},
         "related": task.related,
         "model": task.model or None,
+        "agent": task.agent or None,
         "report": task.report.id if task.report else None,
         "diff": changes.diff or None,
         "files": task.files,

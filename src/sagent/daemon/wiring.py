@@ -1,5 +1,6 @@
 """The daemon's parts, put together."""
 
+import asyncio
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -24,7 +25,7 @@ from sagent.records import Origin, now
 from sagent.router.router import Router
 from sagent.store import Store
 from sagent.vault import KeyringUnavailable, Vault
-from sagent.worker import dispatch
+from sagent.worker import attachments, dispatch
 from sagent.worker.awake import KeepAwake
 from sagent.worker.control import Control
 from sagent.worker.pool import Pool
@@ -99,6 +100,10 @@ class Call:
     async def take_in(self, text: str) -> None:
         check_size(text)
         await self.services.know_keys()
+
+    async def attach(self, paths: list[str] | None) -> tuple[str, ...]:
+        mask = self.daemon.access.mask
+        return await asyncio.to_thread(attachments.keep, self.daemon.home, self.key, paths, mask) if paths else ()
 
     def scope(self) -> str:
         return repo_scope(self.origin().repo)

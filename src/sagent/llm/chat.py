@@ -5,7 +5,17 @@ from dataclasses import dataclass, field
 
 from sagent.entries import Call, Entry, Reply, Result, Said, Usage
 from sagent.llm.access import Endpoint
-from sagent.llm.wire import Json, Request, StreamError, count_in, object_in, objects_in, replayed_arguments, text_in
+from sagent.llm.wire import (
+    Json,
+    Request,
+    StreamError,
+    count_in,
+    object_in,
+    objects_in,
+    replayed_arguments,
+    text_in,
+    with_pictures,
+)
 
 PATH = "/chat/completions"
 _REASONING_TEXT = ("reasoning_content", "reasoning")
@@ -14,12 +24,17 @@ _REASONING_TEXT = ("reasoning_content", "reasoning")
 def body(request: Request, endpoint: Endpoint) -> Json:
     tools = [{"type": "function", "function": vars(tool)} for tool in request.tools]
     return {
-        "messages": [{"role": "system", "content": request.prompt}, *(_message(e, endpoint) for e in request.entries)],
+        "messages": [
+            {"role": "system", "content": request.prompt},
+            *(_message(e, endpoint) for e in with_pictures(request.entries)),
+        ],
         "stream_options": {"include_usage": True},
     } | ({"tools": tools} if tools else {})
 
 
-def _message(entry: Entry, endpoint: Endpoint) -> Json:
+def _message(entry: Entry | list[str], endpoint: Endpoint) -> Json:
+    if isinstance(entry, list):
+        return {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}} for url in entry]}
     if isinstance(entry, Said):
         return {"role": "user", "content": entry.text}
     if isinstance(entry, Result):

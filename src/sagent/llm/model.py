@@ -11,11 +11,11 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
-from sagent.entries import Call, Reply, Usage, as_text
+from sagent.entries import Call, Reply, Result, Usage, as_text
 from sagent.llm import chat, prices, responses
 from sagent.llm.access import Access, Endpoint, Role
-from sagent.llm.failures import ModelError, Outage, Passing, Rejected, classify
-from sagent.llm.wire import Assembler, Request, StreamError
+from sagent.llm.failures import ModelError, Outage, OverBudget, Overflow, Passing, Paused, Rejected, classify
+from sagent.llm.wire import Assembler, Request, StreamError, without_pictures
 from sagent.records import Tally
 from sagent.text import BYTES_A_TOKEN, storable, storable_json, tokens_in
 from sagent.waking import deadline_or_wake
@@ -62,13 +62,29 @@ class Model:
         """`name` is a model to use in place of the role's usual one."""
         self._access, self._role, self._meter, self._name = access, role, meter, name
         self._connection: Connection | None = None
-        self.may_fall_back = True
+        self.may_fall_back, self._is_blind = True, False
         self._last: tuple[object, int, float] = None, 0, 0  # what the last request began with, its tokens, and when
 
     async def complete(
         self, request: Request, on_text: Callable[[str | None], None] = lambda _: None, tries: int = _TRIES
     ) -> Reply:
-        """`on_text` gets the reply as it streams, and None when what it got so far is void."""
+        """`on_text` gets the reply as it streams, and None when what it got so far is void.
+
+        Nothing says which models take pictures, and each refuses in its own way, so it is simply tried.
+        """
+        has_pictures = any(isinstance(entry, Result) and entry.pictures for entry in request.entries)
+        if has_pictures and not self._is_blind:
+            try:
+                return await self._complete(request, on_text, tries)
+            except (Overflow, Paused, OverBudget):
+                raise
+            except ModelError:
+                reply = await self._complete(without_pictures(request), on_text, tries)
+                self._is_blind = True
+                return reply
+        return await self._complete(without_pictures(request) if has_pictures else request, on_text, tries)
+
+    async def _complete(self, request: Request, on_text: Callable[[str | None], None], tries: int) -> Reply:
         access, clock = self._access, asyncio.get_running_loop().time
         attempt, began, may_fall_back = 1, clock(), self.may_fall_back
         while True:

@@ -2,7 +2,17 @@
 
 from sagent.entries import Call, Entry, Reply, Result, Said, Usage
 from sagent.llm.access import Endpoint
-from sagent.llm.wire import Json, Request, StreamError, count_in, object_in, objects_in, replayed_arguments, text_in
+from sagent.llm.wire import (
+    Json,
+    Request,
+    StreamError,
+    count_in,
+    object_in,
+    objects_in,
+    replayed_arguments,
+    text_in,
+    with_pictures,
+)
 
 PATH = "/responses"
 
@@ -12,13 +22,17 @@ def body(request: Request, endpoint: Endpoint) -> Json:
         "instructions": request.prompt,
         # Strict schemas, the default here, cannot have optional arguments.
         "tools": [{"type": "function", "strict": False, **vars(tool)} for tool in request.tools],
-        "input": [item for entry in request.entries for item in _items(entry, endpoint)],
+        "input": [item for entry in with_pictures(request.entries) for item in _items(entry, endpoint)],
         "include": ["reasoning.encrypted_content"],
         "store": False,
     }
 
 
-def _items(entry: Entry, endpoint: Endpoint) -> list[Json]:
+def _items(entry: Entry | list[str], endpoint: Endpoint) -> list[Json]:
+    if isinstance(entry, list):
+        return [
+            {"role": "user", "content": [{"type": "input_image", "image_url": url, "detail": "auto"} for url in entry]}
+        ]
     if isinstance(entry, Said):
         return [{"role": "user", "content": entry.text}]
     if isinstance(entry, Result):

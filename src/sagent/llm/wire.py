@@ -1,11 +1,12 @@
 """What the two wire formats share."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, Protocol
 
-from sagent.entries import Call, Entry, Reply
+from sagent.entries import Call, Entry, Reply, Result
 
 Json = dict[str, Any]
 
@@ -67,3 +68,20 @@ def objects_in(value: object) -> list[Json]:
 
 def count_in(value: object) -> int:
     return value if isinstance(value, int) and value > 0 else 0
+
+
+def with_pictures(entries: Sequence[Entry]) -> Iterator[Entry | list[str]]:
+    """A tool's message cannot hold one, so they follow the last result of their step."""
+    for are_results, run in groupby(entries, lambda entry: isinstance(entry, Result)):
+        yield from (step := list(run))
+        if are_results and (pictures := [p for entry in step if isinstance(entry, Result) for p in entry.pictures]):
+            yield pictures
+
+
+def without_pictures(request: Request) -> Request:
+    def blind(entry: Entry) -> Entry:
+        if isinstance(entry, Result) and entry.pictures:
+            return Result(entry.call, f"{entry.text}\n[The picture cannot be shown: your model refused it.]")
+        return entry
+
+    return replace(request, entries=list(map(blind, request.entries)))

@@ -22,6 +22,7 @@ def describe_message(store: Store, message: Message, window: int) -> str:
         place = f"typed in {store.repos.name_of(origin.repo)}" + ("" if folder == "." else f", folder {folder}")
     when = datetime.fromisoformat(message.at).strftime("%a %Y-%m-%d %H:%M")
     text = fit(message.words, min(_MESSAGE_TOKENS, window // 3), f"recall {message.id}")
+    text += "".join(f"\n(attached, for its task: {os.path.basename(file)})" for file in message.attachments)
     if message.via:  # short, since hundreds may come at once
         who = (
             f"the member {message.via}"

@@ -45,10 +45,18 @@ class Router:
         services.outages.on_retry.append(self.wake)
         services.budget.on_room = self.wake
 
-    def receive(self, key: str, text: str, origin: Origin) -> Message:
+    def receive(
+        self, key: str, text: str, origin: Origin, attachments: tuple[str, ...] = (), guest: str | None = None
+    ) -> Message:
         with self._store.transaction():
-            thread = self._store.messages.thread_for(f"terminal {origin.repo or ''}")
-            message = Message(sender="owner", text=self._services.access.mask_typed(text), thread=thread, origin=origin)
+            message = Message(
+                sender="member" if guest else "owner",
+                text=self._services.access.mask_typed(text),
+                thread=self._store.messages.thread_for(f"{guest or 'terminal'} {origin.repo or ''}"),
+                origin=origin,
+                attachments=attachments,
+                guest=guest,
+            )
             message = self._store.messages.add(key, message)
         self.wake()
         return message
@@ -159,16 +167,16 @@ class Router:
                 )
                 if message.place:  # nothing but `reply` reaches a channel, and its reaction was the receipt
                     if failed and not message.reply:
-                        self._store.outbox.add(message.place, self._receipt(message, failed), f"failed {own.id}")
+                        self._store.outbox.add(message.place, self.receipt(message, failed), f"failed {own.id}")
                 elif not message.reply:
                     is_private = message.sender == "member" and reply is own
                     messages.send_back(
-                        message, self._receipt(message, failed) if is_private else reply.text, reply.failed
+                        message, self.receipt(message, failed) if is_private else reply.text, reply.failed
                     )
                 messages.mark(message.id, status="answered", reply=reply.id)
             return own
 
-    def _receipt(self, message: Message, failed: bool) -> str:
+    def receipt(self, message: Message, failed: bool) -> str:
         started = "".join(f" Started {task.id}: {task.title}." for task in self._store.tasks.asked_for_by(message.id))
         return "sagent could not answer this.\nIts owner has been told why." if failed else f"Received.{started}"
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from typing import Literal
 
 from sagent.agent.tools import Change, Tool
 from sagent.channels.wording import MOST_WORDS, count_words
@@ -45,11 +46,12 @@ class RouterTools:
         after: str = "",
         related: list[str] | str = "",
         model: str = "",
+        agent: Literal["claude", "codex", "gemini", "opencode", "sagent"] | None = None,
     ) -> Change:
         """Give one piece of work to a new Worker. title: like a commit's subject. request: the id of the message that
         asked (default: the newest). repo: a repository's name or path (default: where that message was typed).
         after: a task whose result it must start from. related: earlier tasks whose reports would help.
-        model: only if the person names one."""
+        model, agent: only if the person names one."""
         message = self._authority.request(request)
         assert message.origin
         origin = self._origin(repo, message.origin) if repo.strip() else message.origin
@@ -76,6 +78,8 @@ class RouterTools:
             related=tuple(dict.fromkeys(self._source(id, message) for id in ids[:_MOST_RELATED])),
             after=self._source(after, message) if after.strip() else None,
             model=model.strip(),
+            agent=agent or "",
+            attachments=message.attachments,
             member=member,
             is_shared=bool(message.place) and message.is_shared,
             base=forge.base if forge else None,
@@ -114,7 +118,13 @@ class RouterTools:
         def apply(key: str) -> str:
             reached = tell(key)
             if is_theirs:
-                reached = self._store.tasks.update(reached.id, threads=_threads(reached.threads, message, reached.repo))
+                known, attached = (
+                    _threads(reached.threads, message, reached.repo),
+                    (*reached.attachments, *message.attachments),
+                )
+                reached = self._store.tasks.update(
+                    reached.id, threads=known, attachments=tuple(dict.fromkeys(attached))
+                )
             threads.note_steering(self._store, reached, message)
             said = f"Told {id}." if reached.id == id else f"{id} is merged, so {reached.id} was started to follow it."
             return said + (self._set_going(reached, message) or threads.delay_of(self._store, id, key))

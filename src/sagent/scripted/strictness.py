@@ -19,7 +19,7 @@ def chat_turns(body: Json) -> list[Turn]:
         _require(message.get("content") or calls or message["role"] == "tool", "a message is empty")
         for call in calls:
             _require_object(call["function"]["arguments"])
-        turns.append(Turn(message["role"], message.get("content") or "", tuple(ids), [message]))
+        turns.append(Turn(message["role"], _text_of(message.get("content") or ""), tuple(ids), [message]))
     return turns
 
 
@@ -28,13 +28,12 @@ def responses_turns(body: Json) -> list[Turn]:
     turns = [Turn("system", body.get("instructions", ""))]
     for item in body["input"]:
         if item.get("role") == "user":
-            turns.append(Turn("user", item["content"]))
+            turns.append(Turn("user", _text_of(item["content"])))
         elif item.get("type") == "function_call_output":
             turns.append(Turn("tool", item["output"], (item["call_id"],)))
         else:  # the items of one reply are one turn
             so_far = turns.pop() if turns[-1].role == "assistant" else Turn("assistant", "")
-            content = item.get("content") or ""
-            text = content if isinstance(content, str) else "".join(part["text"] for part in content)
+            text = _text_of(item.get("content") or "")
             ids = (item["call_id"],) if item.get("type") == "function_call" else ()
             if ids:
                 _require_object(item["arguments"])
@@ -78,6 +77,10 @@ def _check_reasoning(api: str, turn: Turn, quirks: Set[str]) -> None:
     if "thought_signature" in quirks and turn.calls:
         signature = first["tool_calls"][0].get("extra_content", {}).get("google", {}).get("thought_signature")
         _require(signature in (SIGNATURE, "skip_thought_signature_validator"), "a call lacks its thought_signature")
+
+
+def _text_of(content: str | list[Json]) -> str:
+    return content if isinstance(content, str) else "".join(part.get("text", "[a picture]") for part in content)
 
 
 def _require_object(arguments: str) -> None:

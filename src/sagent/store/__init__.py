@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from sagent.records import FeedItem, Note, Task
+from sagent.records import FeedItem, Note, Secret, Task
+from sagent.servers import Server
 from sagent.store.audit import Audit
 from sagent.store.checkpoints import Checkpoints
 from sagent.store.database import Database
@@ -16,7 +17,7 @@ from sagent.store.notes import Notes
 from sagent.store.pages import Pages
 from sagent.store.relaying import Relaying
 from sagent.store.repos import Repos
-from sagent.store.secrets import Secrets
+from sagent.store.scoped import Scoped
 from sagent.store.spills import Spills
 from sagent.store.tasks import Tasks
 from sagent.store.team import Channels, Members, Outbox, Subscriptions
@@ -45,7 +46,7 @@ class Store(Database):
         self.events = Events(self)
         self.letters = Letters(self)
         self.grants = Grants(self)
-        self.secrets = Secrets(self)
+        self.secrets, self.servers = Scoped(self, "secrets", Secret), Scoped(self, "servers", Server)
         self.audit = Audit(self)
         self.checkpoints = Checkpoints(self)
         self.repos = Repos(self)

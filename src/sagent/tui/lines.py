@@ -10,6 +10,8 @@ UNDER_WAY = ("queued", "working", "waiting")
 ACTIONS = {
     "outside": ("run it", "refuse"),
     "send": ("send it", "refuse"),
+    "call": ("call it", "refuse"),
+    "agent": ("let it", "stop"),
     "retry": ("retry", "stop"),
     "hand back": ("hand back", ""),
     "go on": ("go on", "stop"),

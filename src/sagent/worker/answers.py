@@ -12,10 +12,11 @@ from sagent.worker.waiting import wake
 GOING_ON = "{} Your change will be merged without that one, so do not rely on it, even if your worktree holds it."
 _APPROVED = {
     "send": "The person has approved `{}`. If it was refused for want of that, send exactly the same again.",
+    "call": "The person has approved `{}`. If it was refused for want of that, make exactly the same call again.",
     "retry": "An earlier try at this task was {} Any files are back as they were before that. Take another way.",
     "go on": GOING_ON,
 }
-_REFUSED = dict.fromkeys(("send", "outside"), "The person has refused `{}`. Do without it, or report blocked.")
+_REFUSED = dict.fromkeys(("send", "outside", "call"), "The person has refused `{}`. Do without it, or report blocked.")
 
 
 def decide_host(store: Store, grant: Grant, by: str) -> None:
@@ -39,7 +40,7 @@ def decide_action(store: Store, item: FeedItem, is_approved: bool, by: str, alwa
     """Of an outside command, a request with a secret, the Watchdog's offer, or a hold."""
     assert item.task and item.action
     task, action, verdict = store.tasks.get(item.task), item.action, "allowed" if is_approved else "refused"
-    if is_approved and action.kind in ("outside", "send"):  # a rule may have been added since it was asked
+    if is_approved and action.kind in ("outside", "send", "call"):  # a rule may have been added since it was asked
         tiers.require_possible(store, task, action.subject)
     if always and not action.rules:
         raise SagentError(f"{item.id} can be approved only this once.", "Leave out --always.")
@@ -47,7 +48,10 @@ def decide_action(store: Store, item: FeedItem, is_approved: bool, by: str, alwa
         tiers.record(store, action.kind, action.subject, by, task, verdict, action.key)
         waiting = store.feed.close(item.id, verdict)
         for subject in action.rules if always else ():
-            store.grants.put(Rule(repo_scope(task.repo), "steer" if action.kind == "steer" else "send", subject))
+            assert action.kind in ("send", "steer", "call")
+            store.grants.put(Rule(repo_scope(task.repo), action.kind, subject))
+        if is_approved and action.kind == "agent":
+            store.grants.put(Rule(None, "agent", action.subject))
         if letter := (_APPROVED if is_approved else _REFUSED).get(action.kind):
             store.letters.post(task.id, "news", letter.format(action.subject))
         if is_approved and action.kind == "outside":

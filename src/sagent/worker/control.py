@@ -8,6 +8,7 @@ from sagent.errors import SagentError
 from sagent.llm.failures import Paused
 from sagent.records import FeedItem, Message, Origin, Phase, Spent, State, Task, now
 from sagent.worker import announcing, dispatch, members, threads, tiers
+from sagent.worker.agents import OWN
 from sagent.worker.order import awaits
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
@@ -306,6 +307,7 @@ class Control:
             base=earlier.base,
             uncommitted=earlier.uncommitted,
             model=earlier.model,
+            agent=(earlier.agent or OWN) * (not member),
             member=member,
             is_shared=is_shared,
         )

@@ -8,15 +8,15 @@ from sagent.errors import SagentError
 from sagent.paths import Home, checkout_around
 from sagent.records import Origin, Task
 from sagent.text import clip, one_line, printable, storable
+from sagent.worker.agents import chosen_for
 from sagent.worker.commands import folders_up_from, read_commands
+from sagent.worker.instructions import instructions_in
 from sagent.worker.services import Services
 from sagent.workspace.environment import capture_shell
 from sagent.workspace.repository import Head, Repository
 from sagent.workspace.upstream import forge_ref
 
 _LONGEST_TITLE = 72
-_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
-_LONGEST_INSTRUCTIONS = 32_000
 _LONGEST_REPORT = 4000
 
 
@@ -48,13 +48,13 @@ async def plan(services: Services, wish: Task, words: str, brief: str = "") -> P
     if wish.check and services.access.mask(wish.check.command) != wish.check.command:
         raise SagentError("The check holds the key of sagent's own model.", "No sandbox may see that: leave it out.")
     services.require_space()
-    task, instructions = replace(wish, title=title), ""
+    task, instructions = replace(wish, title=title, agent=chosen_for(wish, services.settings.config.workers)), ""
     await services.require_tools(task.origin.shell, services.settings_for(task).sandbox == "on")
     if task.repo:
         repo = Repository(Path(task.repo), task.origin.shell)
         await _keep_apart(services.home, repo)
         task = await with_base(task)
-        instructions = await _instructions(task, repo)
+        instructions = await instructions_in(repo, task.base_commit or "", folders_up_from(task)[::-1])
     else:
         _require_plain_folder(services.home, task)
     parts = [
@@ -96,17 +96,6 @@ async def with_base(task: Task) -> Task:
         raise SagentError(f"{repo.root} has no commits yet.", "Make one, or start the task with --uncommitted.")
     task = replace(task, base=head.branch, base_commit=commit, dirty=head.dirty and not sees_edits)
     return task if task.read_only else await read_commands(task, commit)
-
-
-async def _instructions(task: Task, repo: Repository) -> str:
-    assert task.base_commit
-    folders, sections = folders_up_from(task)[::-1], []
-    found = await repo.read(task.base_commit, [folder + name for folder in folders for name in _INSTRUCTION_FILES])
-    for folder in folders:
-        if path := next((folder + name for name in _INSTRUCTION_FILES if found.get(folder + name)), None):
-            text = storable((found[path] or b"").decode("utf-8-sig", errors="replace")).strip()
-            sections.append(f"## The repository's instructions ({path})\n{text}")
-    return clip("\n\n".join(sections), _LONGEST_INSTRUCTIONS)
 
 
 async def _keep_apart(home: Home, repo: Repository) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import textwrap
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from sagent.errors import SagentError
 from sagent.network import is_loopback
@@ -25,6 +26,7 @@ class TaskGate:
         self._services, self._store, self._task, self._scope = services, services.store, task, repo_scope(task.repo)
         self._deadlines: dict[str, float] = {}
         self._hints: list[str] = []
+        self._agents_hosts: Sequence[str] = ()
         self._given: dict[str, str] = {}
 
     @property
@@ -74,8 +76,7 @@ class TaskGate:
         return known
 
     async def permit(self, sending: Sending) -> None:
-        """An approval is for one exact request, and is used up by it."""
-        store, id, line = self._store, self._task.id, self._services.access.mask(storable(sending.line))
+        store, line = self._store, self._services.access.mask(storable(sending.line))
         try:
             tiers.require_possible(store, self._task, line)
         except SagentError as error:
@@ -84,20 +85,33 @@ class TaskGate:
             if sending.changes_things:
                 tiers.record(store, "send", line, "a grant", self._task, "sent")
             return
-        if store.audit.settle(id, "send", "sent", sending.digest):
+        try:
+            await self.approval(self._request_for(sending, line))
+        except SagentError as error:
+            raise Refused(error.cause) from None
+
+    async def approval(self, request: FeedItem) -> None:
+        """Return once the owner has approved this exact action, which uses that up. It is waited for a while."""
+        assert request.action
+        store, id, kind, digest = self._store, self._task.id, request.action.kind, request.action.key
+        if store.audit.settle(id, kind, "sent", digest):
             return
-        if self._may_ask() and not store.audit.settle(id, "send", "refused", sending.digest, was="refused"):
-            await self._hold(
-                waiting.wait_on(store, id, f"send:{id}:{sending.digest}", self._request_for(sending, line)).id
-            )
-            if store.audit.settle(id, "send", "sent", sending.digest):
+        if self._may_ask() and not store.audit.settle(id, kind, "refused", digest, was="refused"):
+            await self._hold(waiting.wait_on(store, id, f"{kind}:{id}:{digest}", request).id)
+            if store.audit.settle(id, kind, "sent", digest):
                 return
-        is_open = store.feed.find(f"send:{id}:{sending.digest}")
-        raise Refused(
-            "The person has not yet answered about this request. You are told when they do."
-            if is_open
-            else "The person has not approved this request."
-        )
+        if store.feed.find(f"{kind}:{id}:{digest}"):
+            raise SagentError("The person has not yet answered about this request. You are told when they do.")
+        raise SagentError("The person has not approved this request.")
+
+    @contextmanager
+    def reaching(self, hosts: Sequence[str]) -> Iterator[None]:
+        """An outside agent's own hosts, while it runs."""
+        self._agents_hosts = hosts
+        try:
+            yield
+        finally:
+            self._agents_hosts = ()
 
     def _request_for(self, sending: Sending, line: str) -> FeedItem:
         task, names = self._task, ", ".join(f"${name}" for name in sending.secrets)
@@ -167,7 +181,8 @@ class TaskGate:
         grants = [
             grant for grant in self._store.grants.applying_to(self._scope) if grant.host == host and not grant.port
         ]
-        return grants[-1].allowed if grants else None  # the repository's own comes last
+        # The repository's own comes last.
+        return grants[-1].allowed if grants else host in self._agents_hosts or None
 
     def _grants(self) -> list[Grant]:
         """Those that name a port lead to the person's own services, which only their own tasks get."""

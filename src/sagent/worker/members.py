@@ -57,6 +57,7 @@ def _private_things(services: Services, task: Task) -> str:
         "your forwarded ports": any(grant.port and grant.allowed for grant in grants),
         "no sandbox": settings.sandbox == "off" or task.unconfined,
         "your uncommitted edits": task.uncommitted,
+        "your agent's login": task.agent,
     }
     return ", ".join(name for name, is_had in private.items() if is_had and task.is_the_owners)
 

@@ -27,6 +27,8 @@ def describe_result(task: Task, repo_name: str | None) -> str:
             if task.schedule
             else f"From {task.request}, by the monitor {task.monitor}."
         )
+    if task.agent:
+        lines.append(f"Its Worker was {task.agent}, whose cost is not counted here.")
     if task.member:
         lines.append(f"Asked for by {task.member}.")
     if task.pull and task.pull.url:

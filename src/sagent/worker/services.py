@@ -21,6 +21,7 @@ from sagent.vault import KeyringUnavailable, Vault
 from sagent.worker.budget import Budget
 from sagent.worker.conflicts import Conflicts
 from sagent.worker.outages import Outages
+from sagent.worker.servers import Servers
 from sagent.workspace.probe import probe_sandbox
 from sagent.workspace.repository import check_git_version
 
@@ -40,7 +41,7 @@ class Services:
         self.questions = asyncio.Semaphore(_MOST_QUESTIONS)  # read-only tasks skip the queue, but not without end
         self.is_talking = self.is_linked = False
         self.is_paused = bool(store.mark("paused"))
-        self.conflicts = Conflicts(store)
+        self.conflicts, self.servers = Conflicts(store), Servers(store, vault, access, self.secret_value)
         self.approvers_env: dict[str, dict[str, str]] = {}  # by task: of the shell that allowed its outside command
         self._secrets: dict[str, str] = {}
         self._unread_secrets = [secret.vault_name for secret in store.secrets.all()]

@@ -1,8 +1,9 @@
 """What may be done, in one place.
 
-    automatic        reading, drafting, and all work in the sandbox; a GET or HEAD with the owner's secret
+    automatic        reading, drafting, and all work in the sandbox; a GET or HEAD with the owner's secret;
+                     an MCP tool that the owner has marked safe
     needs approval   merging, pushing, dropping, reaching a new host, any other request with a secret,
-                     a command outside the sandbox, a schedule or monitor, spending beyond a cap
+                     any other MCP tool, a command outside the sandbox, a schedule or monitor, spending beyond a cap
     never            forcing or deleting a branch that is not the task's, revealing a secret, and what the owner adds
 
 What needs approval is recorded here, with who asked and who allowed it, before it is done.
@@ -65,6 +66,12 @@ def may_send(store: Store, task: Task, secrets: list[str], host: str, changes_th
     return task.is_the_owners and not task.steered_by and (is_granted or not changes_things)
 
 
+def may_call(store: Store, task: Task, tool: str) -> bool:
+    """Whether one of the owner's MCP tools is called with no question."""
+    is_safe = any(Rule(repo, "call", tool) in store.grants.rules() for repo in (None, repo_scope(task.repo)))
+    return is_safe and task.is_the_owners and not task.steered_by
+
+
 def sending_rule(repo: str | None, secret: str, host: str) -> Rule:
     return Rule(repo and repo_scope(repo), "send", f"${secret} to {host}")
 
@@ -88,7 +95,7 @@ def record(
 def withdraw_approvals(store: Store, task: Task) -> None:
     """Whatever the person does next to a task may be meant to take back what it has not used yet."""
     for deed in store.audit.latest(task.id):
-        if deed.kind in ("outside", "send") and deed.outcome == "allowed":
+        if deed.kind in ("outside", "send", "call") and deed.outcome == "allowed":
             store.audit.settle(task.id, deed.kind, "withdrawn", deed.key)
             store.letters.post(task.id, "news", f"The approval of `{deed.what}` was withdrawn before it was used.")
     store.tasks.update(task.id, approved="")

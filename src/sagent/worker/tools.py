@@ -7,13 +7,14 @@ from dataclasses import replace
 from typing import Literal
 
 from sagent.agent.tools import Change, Tool
+from sagent.entries import Pictured
 from sagent.errors import SagentError
 from sagent.llm.access import MASK
 from sagent.recall.sight import sight_of
 from sagent.recall.tools import RecallTools
 from sagent.records import FeedItem, Phase, Report, State
 from sagent.text import clip, counted, one_line, printable, storable
-from sagent.worker import outside, threads
+from sagent.worker import instructions, outside, pictures, threads
 from sagent.worker.checkpoints import Checkpointing
 from sagent.worker.edit import replace_span
 from sagent.worker.jobs import FOREGROUND_SECONDS, Jobs
@@ -45,6 +46,7 @@ class WorkerTools:
         """Run a command in a fresh shell at the top of the worktree, with no input. Long output is cut to its head
         and tail. After `wait` seconds (default 5; raise it for tests and installs) it goes on as a background job."""
         await self._checkpointing.before_change()
+        await self._enter(instructions.paths_in(command))
         self._run.doing(f"$ {command}")
         with _failing(self._run, "The command cannot start"):
             return await self._jobs.start(command, max(0, min(wait, self._patience())))
@@ -62,9 +64,17 @@ class WorkerTools:
             await job.stop()
         return await self._jobs.describe(job)
 
-    async def read(self, path: str, offset: int = 1, limit: int = _PAGE_LINES) -> str:
-        """Read a text file, from line `offset`. Paths start at the top of the worktree."""
+    async def read(self, path: str, offset: int = 1, limit: int = _PAGE_LINES) -> str | Pictured:
+        """Read a text file, from line `offset`, or look at a picture. Paths start at the top of the worktree."""
+        await self._enter([path])
         self._run.doing(f"reading {path}")
+        if path.lower().endswith(pictures.SUFFIXES):
+            with _failing(self._run, f"{path} cannot be read"):
+                content = await self._run.workspace.read(path) or b""
+            if shown := pictures.of_file(content):
+                return Pictured(f"{path} is the picture that follows.", shown)
+            if len(content) > pictures.LARGEST:
+                return f"{path} is too large to show. Make a copy of under {pictures.LARGEST / 1e6:g} MB."
         return await read_page(self._run, path, offset, limit)
 
     async def write(self, path: str, content: str) -> str:
@@ -158,7 +168,16 @@ class WorkerTools:
 
         return Change(apply, ends_run=True)
 
+    async def _enter(self, paths: list[str]) -> None:
+        """A folder's own instructions are read with this step's results, and stand from then on."""
+        run, task = self._run, self._run.task
+        for folder in instructions.unread_folders(run.store, task, str(run.workspace.path), paths) if task.repo else ():
+            text = run.services.access.mask(await instructions.instructions_in(run.repo, run.base, [folder]))
+            if text:
+                run.store.letters.post(run.id, "brief", text, instructions.key_of(task, folder))
+
     async def _store(self, path: str, content: bytes) -> None:
+        await self._enter([path])
         await self._checkpointing.before_change()
         self._run.doing(f"editing {path}")
         await self._run.workspace.write(path, content)

@@ -21,6 +21,7 @@ _CANNOT = {
     "push": "The pushed branch stays, and any pull request: close and delete them yourself",
     "outside": "A command was run outside the sandbox",
     "send": "A request was sent",
+    "call": "One of your tools was called",
     "post": "Others have read a post",
 }
 

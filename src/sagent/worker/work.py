@@ -1,34 +1,24 @@
-"""The Worker: the agent loop in the role of doing one task."""
+"""The phase in which a task's Worker works: sagent's own, or an outside agent."""
 
 import asyncio
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from sagent.agent.history import History
 from sagent.agent.loop import Agent, LimitReached
-from sagent.entries import Reply
-from sagent.errors import SagentError
-from sagent.recall import memory
-from sagent.records import Letter, Phase
-from sagent.text import fit, one_line, tokens_in
-from sagent.worker.briefing import describe_workspace
+from sagent.extras import load_extra
+from sagent.records import Phase
+from sagent.worker import skills
 from sagent.worker.checkpoints import Checkpointing, back_to_last_good
-from sagent.worker.jobs import Jobs
+from sagent.worker.finding import Finding
 from sagent.worker.order import start_from_predecessor
 from sagent.worker.outside import run_approved
 from sagent.worker.preparing import prepare, set_up
 from sagent.worker.run import Run
 from sagent.worker.tools import WorkerTools
-from sagent.worker.waiting import Parked
-from sagent.worker.watchdog import Watchdog
+from sagent.worker.worker import Worker
 
 PROMPT = Path(__file__).with_name("prompt.md").read_text()
 _MOST_RESUMES = 5
-_LONGEST_WAIT_SECONDS = 600
-_GRACE_SECONDS = 1
-_LETTER_TOKENS = 17_000
-_REMINDER = "Nobody reads your plain text. Go on with your tools, or end with `report`."
 
 
 async def work(run: Run) -> None:
@@ -37,7 +27,8 @@ async def work(run: Run) -> None:
             f"It was resumed {_MOST_RESUMES} times with no progress.", f"`sagent tasks resume {run.id}` tries again."
         )
     await start_from_predecessor(run)
-    await run.services.access.endpoint("worker", run.task.model)  # park before set-up, if the task cannot run
+    if not run.task.agent:  # park before set-up, if the task cannot run
+        await run.services.access.endpoint("worker", run.task.model)
     await run.services.know_keys()
     await prepare(run)
     if run.task.starts_afresh:
@@ -45,137 +36,32 @@ async def work(run: Run) -> None:
     await set_up(run)
     await run_approved(run)
     history, checkpointing = History(run.store.transcript(run.id)), Checkpointing(run)
-    worker = Worker(run, history, checkpointing)
-    if history.entries:
-        worker.news.append("(Any background jobs have ended.)")
-    model = run.services.model("worker", "monitor" if run.task.is_on_trial else "worker", run.task)
-    tools = WorkerTools(run, worker.jobs, worker.patience, checkpointing).all()
-    agent = Agent(worker, model, PROMPT, tools, history, run.services.access.mask)
-    if run.task.starts_afresh:
-        with run.store.transaction():
-            agent.reopen(worker.window_tokens(), summary="", retelling=False)
-            run.update(starts_afresh=False)
+    worker = Worker(run, history, checkpointing, await skills.gather(run))
+    tools = WorkerTools(run, worker.jobs, worker.patience, checkpointing)
     try:
-        await worker.run(agent)
+        if run.task.agent:
+            outside = await asyncio.to_thread(load_extra, "sagent.worker.outside_agent", "acp")
+            await outside.work_outside(run, worker, tools, history, checkpointing)
+        else:
+            await _work_itself(run, worker, tools, history)
         await checkpointing.finish()
         if run.task.phase is Phase.WORK:  # it has asked something; a report's files are saved with its commit
             checkpointing.begin()
             await checkpointing.finish()
     finally:
         await checkpointing.abandon()
+
+
+async def _work_itself(run: Run, worker: Worker, tools: WorkerTools, history: History) -> None:
+    if history.entries:
+        worker.news.append("(Any background jobs have ended.)")
+    model = run.services.model("worker", "monitor" if run.task.is_on_trial else "worker", run.task)
+    agent = Agent(worker, model, PROMPT, [*tools.all(), *Finding(run).all()], history, run.services.access.mask)
+    if run.task.starts_afresh:
+        with run.store.transaction():
+            agent.reopen(worker.window_tokens(), summary="", retelling=False)
+            run.update(starts_afresh=False)
+    try:
+        await worker.run(agent)
+    finally:
         await model.close()
-
-
-class Worker:
-    def __init__(self, run: Run, history: History, checkpointing: Checkpointing) -> None:
-        self._run, self._store, self._history, self._checkpointing = run, run.store, history, checkpointing
-        self.jobs = Jobs(run)
-        self._watchdog = Watchdog(run, self.jobs)
-        self.news: list[str] = []
-        self._clock = asyncio.get_running_loop().time  # it stands still while the machine sleeps
-        self._counted_until = self._clock()
-        self._reminded = False
-        # Read once: what the tasks beside it find is not worth interrupting it for.
-        self._findings = memory.findings_for(self._store, run.task, self._memory_tokens(self.window_tokens()) // 2)
-        self._remembered = self._memory(self.window_tokens())
-
-    async def before_step(self) -> None:
-        self._checkpointing.begin()
-        if self._run.gate.is_waiting and not await self._run.gate.answered():
-            raise Parked
-        self._check_limits()
-        self.news += await self.jobs.news()
-        if nudge := await self._watchdog.look(self._history.entries):
-            self.news.append(nudge)
-        self._run.doing("thinking")
-
-    async def run(self, agent: Agent) -> None:
-        """The time limit holds in the middle of a step too: a weak model's one reply can go on for an hour."""
-        while True:
-            with suppress(TimeoutError):  # the next step's own look at the limits says which
-                async with asyncio.timeout(max(0, self._seconds_left()) + _GRACE_SECONDS):
-                    while last_words := await agent.run():
-                        await self._remind(last_words)
-                    return
-
-    async def _remind(self, last_words: Reply) -> None:
-        """It stopped without a report. That is fine while it has a job to wait for, and forgiven once."""
-        if running := self.jobs.running:
-            await self.jobs.wait(running, self.patience())
-        if any(job.exit.done() for job in running) or self._store.letters.has_unread(self._run.id):
-            return
-        if self._reminded:
-            said = f" It said: {one_line(last_words.text, 400)}" if last_words.text.strip() else ""
-            raise SagentError(
-                f"The Worker stopped twice without a report.{said}",
-                "`sagent doctor` tests whether its model can call tools.",
-            )
-        self._reminded = True
-        self.news.append(_REMINDER)
-
-    def patience(self) -> float:
-        stall_seconds = self._run.services.settings.config.workers.stall_minutes * 60
-        return min(_LONGEST_WAIT_SECONDS, stall_seconds, self._seconds_left())
-
-    def take_news(self) -> str:
-        news, self.news = self.news, []
-        if (remembered := self._memory(self.window_tokens())) != self._remembered:
-            self._remembered = remembered
-            news.append("(What is remembered has changed.)")
-        letters = self._store.letters.take(self._run.id)
-        steering = [self._shown(letter) for letter in letters if letter.kind == "steer"]
-        return "\n\n".join([*(self._shown(letter) for letter in letters if letter.kind != "steer"), *news, *steering])
-
-    def is_interrupted(self) -> bool:
-        return self._store.letters.has_unread(self._run.id, "steer")
-
-    def on_text(self, text: str | None) -> None:
-        pass  # screens show a Worker's whole steps
-
-    def on_reply(self, reply: Reply) -> None:
-        spent = self._run.task.spent
-        self._run.update(spent=replace(spent, steps=spent.steps + 1, seconds=self._seconds()), resumes=0)
-        self._counted_until = self._clock()
-        self._reminded &= not reply.calls
-
-    def window_tokens(self) -> int:
-        return self._run.services.settings.config.models.context_tokens * 4 // 5  # the rest is for the reply
-
-    def preface(self, window: int) -> list[str]:
-        return list(map(self._shown, self._store.letters.standing(self._run.id)))
-
-    def facts(self, window: int) -> dict[str, str]:
-        return {
-            "## Workspace": describe_workspace(self._run),
-            "## Remembered": self._memory(window),
-            "## What earlier tasks found in this repository": self._findings,
-        }
-
-    def _memory(self, window: int) -> str:
-        return memory.remembered(self._store, self._memory_tokens(window), self._run.task)
-
-    def _memory_tokens(self, window: int) -> int:
-        return min(self._run.services.settings.config.budget.memory_tokens, window // 8)
-
-    def _shown(self, letter: Letter) -> str:
-        text, most = letter.text, min(_LETTER_TOKENS, self.window_tokens() // 4)
-        if tokens_in(text) > most:
-            file = self._run.workspace.share(f"message-{letter.id}.txt", text)
-            text = fit(text, most // 2, f"all of it is in {file}, and in the pages of {self._run.id}")
-        return f"## Message from the person\n{text}" if letter.kind == "steer" else text
-
-    def _seconds(self) -> float:
-        return self._run.task.spent.seconds + self._clock() - self._counted_until
-
-    def _seconds_left(self) -> float:
-        return self._run.services.settings.config.workers.max_minutes * 60 - self._seconds()
-
-    def _check_limits(self) -> None:
-        config, spent = self._run.services.settings.config, self._run.task.spent
-        for used, limit, unit, key in (
-            (spent.steps, config.workers.max_steps, "steps", "workers.max_steps"),
-            (self._seconds() / 60, config.workers.max_minutes, "minutes", "workers.max_minutes"),
-        ):
-            if used >= limit:
-                fix = f"`sagent tasks resume {self._run.id}` gives it as many again."
-                raise LimitReached(f"It reached the limit of {limit:,.10g} {unit} ({key}).", fix)

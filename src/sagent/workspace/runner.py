@@ -144,15 +144,29 @@ class Runner:
             listener.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
             listener.bind((host, port))
             listener.listen(128)
-            descriptor = listener.fileno().to_bytes(4, sys.byteorder)
-            self.listeners.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
+            self.pass_out(listener)
         finally:
             listener.close()
 
-    def do_start(self, command: str, folder: str) -> str:
+    def do_converse(self, command: str) -> str:
+        ours, theirs = _socket.socketpair()
+        try:
+            name = self.do_start(command, "", ours.fileno())
+            self.pass_out(theirs)
+            return name
+        finally:
+            ours.close()
+            theirs.close()
+
+    def pass_out(self, socket: _socket.socket) -> None:
+        descriptor = socket.fileno().to_bytes(4, sys.byteorder)
+        self.listeners.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
+
+    def do_start(self, command: str, folder: str, line: int | None = None) -> str:
         name, log = self.new_log()
         pipe, outlet = os.pipe()
         streams = [(os.POSIX_SPAWN_DUP2, outlet, 1), (os.POSIX_SPAWN_DUP2, outlet, 2)]
+        streams += [(os.POSIX_SPAWN_DUP2, line, number) for number in (0, 1) if line is not None]
         defaults = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these, and children would inherit that
         try:
             os.chdir(os.path.join(self.folder, folder))

@@ -131,13 +131,21 @@ class Session:
 
     async def listen(self, port: int, host: str = "127.0.0.1") -> socket.socket:
         """A socket that listens on the sandbox's loopback, for the daemon to accept from."""
+        return (await self._with_socket("listen", host=host, port=port))[1]
+
+    async def converse(self, command: str) -> tuple[Job, socket.socket]:
+        """A job whose input and output are the socket. What it prints as errors is the job's output."""
+        name, line = await self._with_socket("converse", command=command)
+        return Job(str(name), command, self, self._exit_of(str(name))), line
+
+    async def _with_socket(self, verb: str, **arguments: object) -> tuple[Any, socket.socket]:
         async with self._listening:
-            await self.call("listen", host=host, port=port)
+            answer = await self.call(verb, **arguments)
             self._listeners.setblocking(False)
             _, descriptors, _, _ = socket.recv_fds(self._listeners, 1, 1)
-        listener = socket.socket(fileno=descriptors[0])
-        listener.set_inheritable(False)
-        return listener
+        passed = socket.socket(fileno=descriptors[0])
+        passed.set_inheritable(False)
+        return answer, passed
 
     async def close(self) -> None:
         """When this returns, every process in the sandbox has ended."""

@@ -1,8 +1,10 @@
 """What a task can do in its workspace: run, read, write, snapshot, close."""
 
+import asyncio
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,16 @@ _PROXY_VARIABLES = [
 ]
 
 
+@dataclass(frozen=True)
+class Lent:
+    """What of the owner's an outside agent's sandbox gets. Files are by their places in the home folder."""
+
+    writable: dict[str, Path] = field(default_factory=dict)
+    readable: dict[str, Path] = field(default_factory=dict)
+    program: Path | None = None
+    env: dict[str, str] = field(default_factory=dict)
+
+
 class Workspace:
     """The sandbox starts on first use, and again after each `close`."""
 
@@ -34,6 +46,7 @@ class Workspace:
         self._worktree: Worktree | None = None
         self._running: tuple[Session, Proxy, set[int]] | None = None
         self.extra_readable: Sequence[Path] = ()
+        self.skills: Sequence[Path] = ()
 
     @property
     def worktree(self) -> Worktree:
@@ -44,6 +57,13 @@ class Workspace:
 
     async def run(self, command: str, folder: str = "") -> Job:
         return await (await self._session()).run(command, folder)
+
+    async def converse(self, command: str, lent: Lent) -> tuple[Job, asyncio.StreamReader, asyncio.StreamWriter]:
+        """Run a command with its input and output here, in a fresh sandbox. Only that one gets what is lent."""
+        await self.close()
+        await self._start(lent)
+        job, line = await (await self._session()).converse(command)
+        return job, *await asyncio.open_unix_connection(sock=line, limit=8 * LARGEST_FILE)
 
     async def page(self, path: str, first: int, most: int) -> dict[str, Any]:
         return dict(await (await self._session()).call("page", path=path, first=first, most=most))
@@ -96,7 +116,7 @@ class Workspace:
     async def _session(self) -> Session:
         if not (self._running and self._running[0].alive):
             await self.close()
-            await self._start()
+            await self._start(Lent())
         assert self._running
         session, proxy, forwarded = self._running
         for port in set(self._gate.forwarded_ports() if self.layout.sandbox.isolates else ()) - forwarded:
@@ -106,11 +126,12 @@ class Workspace:
                 await proxy.serve(await session.listen(port, "::1"), forward_to=port)
         return session
 
-    async def _start(self) -> None:
+    async def _start(self, lent: Lent) -> None:
         layout, sandbox = self.layout, self.layout.sandbox
         first = _FIRST_SHARED_PORT + int(self._task.id[1:]) % _RANGES * _PORTS_EACH
         ports = [_PROXY_PORT] if sandbox.isolates else list(range(first, first + _PORTS_EACH))
-        own, readable, replaced = [layout.worktree], [*self.extra_readable, layout.kept_files], {}
+        own, readable, replaced = [layout.worktree], [*self.extra_readable, *self.skills, layout.kept_files], {}
+        readable += [*lent.readable.values(), *filter(None, [lent.program])]
         if layout.checkout:
             self.worktree.repair()
             own.append(layout.workers_git)
@@ -119,11 +140,12 @@ class Workspace:
             if not sandbox.isolates and (git_dir := self.worktree.facts.git_dir):
                 readable.append(Path(git_dir).parent.parent)
         layout.cache.mkdir(parents=True, exist_ok=True)
-        writable = [layout.home, layout.cache, *([] if self._task.read_only else own)]
+        writable = [layout.home, layout.cache, *lent.writable.values(), *([] if self._task.read_only else own)]
         view = layout.view([*readable, *own], writable, replaced, [*ports, *self._gate.forwarded_ports()])
         real_home = Path(layout.shell["HOME"])
         links = {str(layout.home / path.relative_to(real_home)): str(path) for path in layout.toolchains.in_home}
-        session = await Session.start(sandbox, view, self._env(ports), layout.given, links)
+        links |= {str(layout.home / name): str(file) for name, file in (lent.writable | lent.readable).items()}
+        session = await Session.start(sandbox, view, lent.env | self._env(ports), layout.given, links)
         self._running = session, (proxy := Proxy(self._gate, self._daemon_env, layout.own)), set()
         if sandbox.confines:
             try:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from pathlib import Path
 
 from sagent.daemon.wiring import Call, Daemon
 from sagent.errors import SagentError
@@ -9,7 +10,10 @@ from sagent.llm.access import ROLES, Role
 from sagent.llm.examination import Examination, NotCaching
 from sagent.llm.providers import provider_at
 from sagent.protocol import Json
+from sagent.servers import Server
+from sagent.text import counted
 from sagent.vault import KeyringUnavailable
+from sagent.worker import skills
 from sagent.workspace.probe import probe_sandbox
 from sagent.workspace.repository import check_git_version
 
@@ -24,6 +28,12 @@ async def examine(call: Call) -> list[Json]:
         "database": _database(daemon),
     }
     tests |= {channel.name: _channel(daemon, channel.name) for channel in daemon.store.channels.all()}
+    tests |= {f"mcp {each.name}": _server(daemon, each) for each in daemon.store.servers.applying_to(call.scope())}
+    found = skills.examine(*map(Path, filter(None, [origin.repo, origin.shell["HOME"]])))
+    worst = {
+        file.parent.name: (file, skill) for file, skill in sorted(found, key=lambda each: isinstance(each[1], str))
+    }
+    tests |= {f"skill {name}": _skill(*each) for name, each in worst.items()}
     findings = await asyncio.gather(*(_finding(name, test) for name, test in tests.items()))
     access = daemon.access
     chosen = {(access.address(role).value, access.model(role).value): role for role in reversed(ROLES)}
@@ -31,6 +41,19 @@ async def examine(call: Call) -> list[Json]:
     for role in roles:  # one at a time: a local server may have a single slot
         findings += await _model(daemon, role, "model" if len(roles) == 1 else f"{role} model")
     return findings
+
+
+async def _server(daemon: Daemon, server: Server) -> str:
+    try:
+        return counted(len(await daemon.services.servers.examine(server)), "tool")
+    except SagentError as error:
+        raise SagentError(daemon.access.mask(error.cause), error.fix) from None
+
+
+async def _skill(file: Path, skill: skills.Skill | str) -> str:
+    if isinstance(skill, str):
+        raise SagentError(f"{file} is skipped: {skill}.", "Mend it, or remove its folder.")
+    return str(file.parent)
 
 
 async def _channel(daemon: Daemon, name: str) -> str:

@@ -63,7 +63,7 @@ async def deny(call: Call, id: str) -> Json:
     item = open_item(call.store, id)
     if item.host:
         decide_host(call.store, Grant(repo_scope(item.repo), item.host, allowed=False), call.by)
-    elif item.action and item.action.kind in ("outside", "send", "steer", "let in"):
+    elif item.action and item.action.kind in ("outside", "send", "call", "steer", "let in"):
         decide_action(call.store, item, False, call.by)
     elif item.proposal or item.cap or item.action:
         if item.action and item.action.kind == "hand back":

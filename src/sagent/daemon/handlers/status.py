@@ -17,7 +17,7 @@ async def show(call: Call, with_disk: bool = False) -> Json:
     settings = {
         key: {
             "value": (value := attrgetter(key)(config)),
-            "source": "default" if value == setting.default else "config.toml",
+            "source": "default" if value in (setting.default, []) else "config.toml",
         }
         for key, setting in KEYS.items()
     }

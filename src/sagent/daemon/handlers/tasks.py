@@ -31,6 +31,8 @@ async def start(
     uncommitted: bool = False,
     model: str = "",
     after: str | None = None,
+    agent: str = "",
+    attach: list[str] | None = None,
 ) -> Json:
     await call.take_in(text)
     origin = call.origin()
@@ -41,6 +43,8 @@ async def start(
         title=text.strip().partition("\n")[0],
         origin=origin,
         model=model.strip(),
+        agent=agent,
+        attachments=await call.attach(attach),
         after=after and call.store.tasks.get(after).id,
         read_only=read_only,
         uncommitted=uncommitted and not read_only,
@@ -84,7 +88,7 @@ async def log(call: Call, id: str, after: int = 0) -> list[Json]:
             shown = {
                 name: value
                 for name, value in asdict(entry).items()
-                if name not in ("opaque", "facts", "summary", "rewinds_to")
+                if name not in ("opaque", "facts", "summary", "rewinds_to", "pictures")
             }
             calls = [{name: made[name] for name in ("id", "name", "arguments")} for made in shown.get("calls", ())]
             entries.append({"at": at} | shown | ({"calls": calls} if "calls" in shown else {}))

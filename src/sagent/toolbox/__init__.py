@@ -1,0 +1,1 @@
+"""The owner's MCP servers: reading how they are started, and talking to them."""

@@ -1,0 +1,48 @@
+"""A repository's AGENTS.md files: those above where a task was asked for, and those of the folders that it works in."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+from sagent.records import Task
+from sagent.store import Store
+from sagent.text import clip, storable
+from sagent.worker.commands import folders_up_from
+from sagent.workspace.repository import Repository
+
+_FILES = ("AGENTS.md", "CLAUDE.md")
+_LONGEST = 32_000
+_MOST_WORDS = 100
+
+
+async def instructions_in(repo: Repository, commit: str, folders: Sequence[str]) -> str:
+    found, sections = await repo.read(commit, [folder + name for folder in folders for name in _FILES]), []
+    for folder in folders:
+        if path := next((folder + name for name in _FILES if found.get(folder + name)), None):
+            text = storable((found[path] or b"").decode("utf-8-sig", errors="replace")).strip()
+            sections.append(f"## The repository's instructions ({path})\n{text}")
+    return clip("\n\n".join(sections), _LONGEST)
+
+
+def paths_in(command: str) -> list[str]:
+    """Whatever in it could be one."""
+    return re.findall(r"[^\s\"'`;|&<>()=$*]+", command)[:_MOST_WORDS]
+
+
+def unread_folders(store: Store, task: Task, worktree: str, paths: Iterable[str]) -> list[str]:
+    """Those on the way to these paths that have instructions, the outermost first. Only names are looked at here."""
+    inner = (
+        PurePosixPath(os.path.relpath(os.path.join(worktree, path), worktree)) for path in paths if "\0" not in path
+    )
+    folders = {f"{folder}/" for path in inner if ".." not in path.parts for folder in (path, *path.parents)}
+    return sorted(
+        folder
+        for folder in folders - {"./", *folders_up_from(task)}
+        if any(os.path.lexists(os.path.join(worktree, folder, name)) for name in _FILES)
+        and not store.letters.was_posted(key_of(task, folder))
+    )
+
+
+def key_of(task: Task, folder: str) -> str:
+    return f"instructions {task.id} {folder}"
