@@ -76,10 +76,10 @@ def test_only_the_secrets_host_gets_its_value_and_nothing_else_ever_holds_it(wor
     python = f"import os, urllib.request as u; print(u.urlopen({request}).read())"
 
     output = world.shell(
-        f"exec > >(tee seen.txt) 2>&1; echo $TOKEN; curl -sSi {bearer} https://127.0.0.1:{own.server_port}/forwarded; "
+        f"(echo $TOKEN; curl -sSi {bearer} https://127.0.0.1:{own.server_port}/forwarded; "
         f'curl -sS --noproxy "" -u "me:$TOKEN" "https://{own.host}/gzip?key=$TOKEN"; '
         f'python3 -c "{python % own.host}"; git ls-remote https://me:$TOKEN@{own.host}/repo; '
-        f"curl -sS {bearer} https://{other.host}/other"
+        f"curl -sS {bearer} https://{other.host}/other) 2>&1 | tee seen.txt"
     )
 
     placeholder = output.split()[0]

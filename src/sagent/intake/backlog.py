@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from sagent.store import Store
 
@@ -10,13 +11,15 @@ _ASLEEP_SECONDS = 9
 
 
 class Backlog:
-    def __init__(self, store: Store) -> None:
-        self._store, self._loop = store, asyncio.get_running_loop()
+    def __init__(self, store: Store, on_heard: Callable[[], None]) -> None:
+        """`on_heard` is called when what was sent while the daemon was down is in, or has been waited for enough."""
+        self._store, self._loop, self._on_heard = store, asyncio.get_running_loop(), on_heard
         self._sources: set[str] = set()
         self._behind: set[str] = set()
         self._whole: dict[str, tuple[int, str]] = {}  # up to which arrival each is, and since when it was away
         self._offset = time.time() - self._loop.time()
-        self._timer: asyncio.TimerHandle | None = None
+        patience = _PATIENCE_SECONDS if store.mark("relay") or store.channels.all() else 0
+        self._timer: asyncio.TimerHandle | None = self._loop.call_later(patience, self._release)
 
     def expect(self, source: str) -> None:
         self._sources.add(source)
@@ -50,3 +53,4 @@ class Backlog:
                 if not (earlier := store.mark("catching up")) or count > 1:
                     since = earlier["since"] if earlier else min(since for _, since in whole.values())
                     store.set_mark("catching up", {"since": since, "last": None, "is_many": count > 1})
+        self._on_heard()

@@ -63,7 +63,8 @@ class Control:
         if task.state is State.STOPPED and said:
             if member and member != task.stopped_by:
                 raise SagentError(f"{task.id} has been stopped.", "Only the owner can let it go on.")
-            if task.stopped_at and datetime.fromisoformat(said.at) < datetime.fromisoformat(task.stopped_at):
+            # A forge gives times to the second, and in a tie the stop wins.
+            if task.stopped_at and datetime.fromisoformat(said.at) <= datetime.fromisoformat(task.stopped_at):
                 raise SagentError(f"{task.id} was stopped after that was said.", "Leave it stopped.")
         if task.state is State.MERGED:
             plan = await self._follow_up(replace(task, origin=_joined(task.origin, shell)), text, said)

@@ -28,7 +28,7 @@ class Pool:
         self._services, self._store = services, services.store
         self._live: dict[str, _Live] = {}
         self._filling: asyncio.Handle | None = None
-        self._open = False
+        self._open = self._has_backlog = False
 
     def start(self) -> None:
         """Recovery only re-queues: each phase can be run again from its start."""
@@ -80,6 +80,11 @@ class Pool:
             self._services.is_paused and task.phase in (Phase.WORK, Phase.PROVE, Phase.MERGE)
         )
 
+    def mind_backlog(self) -> None:
+        """Until then nothing that was asked for from afar resumes, since a stop for it may be on its way."""
+        self._has_backlog = True
+        self.fill()
+
     def fill(self) -> None:
         """Start whatever can start, soon, and once for any number of calls."""
         self._filling = self._filling or asyncio.get_running_loop().call_soon(self._fill)
@@ -121,7 +126,7 @@ class Pool:
         runnable = {id: y for id, y in self._store.tasks.runnable(needs_slot, limit).items() if not self._is_paused(id)}
         if self._store.relaying.is_sorting():  # tidying up must go on, since the sorting may be waiting for it
             return {id: False for id in runnable if self._store.tasks.get(id).phase in (Phase.SAVE, Phase.RELEASE)}
-        if not (backlog := self._store.mark("catching up")):
+        if not (backlog := self._store.mark("catching up") if self._has_backlog else {"is_many": True}):
             return runnable
         return {id: yields for id, yields in runnable.items() if id in self._live or not self._is_from(backlog, id)}
 
