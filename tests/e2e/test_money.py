@@ -85,7 +85,7 @@ def test_the_days_cap_holds_in_tokens_for_every_role_even_with_no_counts(world):
 
 
 def test_replies_that_break_off_count_too(world):
-    world.configure("[budget]\ndaily_tokens = 3000\n[models]\nretry_seconds = 0.001\n")
+    world.configure("[budget]\ndaily_tokens = 4000\n[models]\nretry_seconds = 0.001\n")
     world.router_steps = lambda _: Answer("word " * 500, quirks=frozenset(["ends_early"]))
 
     assert "budget.daily_tokens" in world.refusal("send", "hello")

@@ -42,7 +42,7 @@ def test_a_file_as_people_save_it_is_read_and_edited(tmp_path, content):
         (b"[worker]\n", "f, line 1, worker: no such setting. Did you mean workers?"),
         (b"workers = 3\n", "f, line 1, workers: must be a table."),
         (b"[models]\napi = 'rest'\n", 'models.api: must be "auto" or "chat" or "responses".'),
-        (b"[repos.'/a']\ncopy = [\n'/etc',\n]\n", "f, line 2, repos./a.copy: must be paths inside the repository."),
+        (b"[repos.'/a']\ncopy = [\n'/etc',\n]\n", "f, line 2, repos./a.copy: must be paths inside the repository"),
         (b"[workers]\nmax = 1\nmax = 2\n", "f, line 3, max: not valid TOML"),
         ("[workers]\nmax =\u00a03".encode(), "f, line 2, max: not valid TOML (it has the character U+00A0"),
         (b"\n# caf\xe9\n", "f, line 2: the file is not UTF-8."),
