@@ -1,7 +1,7 @@
 #!/bin/sh
 # Install this checkout as an isolated tool, then run `sagent` with any arguments given.
 # It is safe to run again: with nothing changed it only hands the arguments on.
-# SAGENT_EXTRAS=mcp,acp,slack,discord adds any of those SDKs, which later runs keep.
+# SAGENT_EXTRAS=mcp,acp,slack,discord,nats adds any of those SDKs, which later runs keep.
 set -eu
 
 source=$(cd "$(dirname "$0")" && pwd -P)

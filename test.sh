@@ -9,6 +9,6 @@ if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
     .venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
     echo "$stamp" >.venv/stamp
 fi
-PATH="$PATH:$PWD/.venv/bin:$PWD/.venv/node_modules/.bin" # where .ci/run puts the programs that some tests need
+PATH="$PATH:/usr/sbin:$PWD/.venv/bin:$PWD/.venv/node_modules/.bin" # where .ci/run puts the programs that some tests need
 unset PYTHONDONTWRITEBYTECODE # or each worker compiles the tests, and all of hypothesis, on every run
 [ "${1:-}" = --setup-only ] || exec .venv/bin/pytest -q -n 4 --dist loadgroup "$@"

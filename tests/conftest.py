@@ -11,6 +11,7 @@ import pytest
 from harness import World
 from hypothesis import settings
 from nursery import share_validators
+from outside.nats import Nats
 
 from sagent.scripted.endpoint import ScriptedEndpoint
 
@@ -19,6 +20,11 @@ settings.load_profile("seeded")
 
 MEMORY = "/dev/shm"
 FAILED = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--on-machine", action="store_true", help="Run the tasks of every world on another machine.")
+    parser.addoption("--long", action="store_true", help="Run the tests that take minutes too.")
 
 
 def pytest_configure(config):
@@ -49,6 +55,8 @@ def pytest_runtest_makereport(item):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and not item.config.getoption("long"):
+        pytest.skip("it runs with --long")
     for marker in item.iter_markers("needs"):
         for program in (program for program in marker.args if not shutil.which(program)):
             (pytest.fail if os.environ.get("SAGENT_TEST_EVERYTHING") else pytest.skip)(f"{program} is not installed")
@@ -66,6 +74,12 @@ def endpoint():
     with ScriptedEndpoint(lambda request: None) as endpoint:
         yield endpoint
     assert endpoint.violations == []
+
+
+@pytest.fixture(scope="session")
+def nats(tmp_path_factory):
+    with Nats(tmp_path_factory.mktemp("nats")) as running:
+        yield running
 
 
 def memory_has_room():
@@ -88,11 +102,14 @@ def world(request, tmp_path_factory, endpoint):
         world = World(root, endpoint, forked=not cold)
         if in_memory:
             world.env["TMPDIR"] = tempfile.mkdtemp(dir=root)
+        if request.config.getoption("on_machine") or request.node.get_closest_marker("on_machine"):
+            request.getfixturevalue("nats").take_over(world)
         yield world
         world.close()
         logs = "".join(
             log.read_text() for log in world.home.glob("state/daemon.*") if log.suffix in (".log", ".stderr")
         )
+        logs += "".join(log.read_text() for log in root.glob("*/join.log"))
         assert "Traceback" not in logs, logs
         passed = not request.node.stash.get(FAILED, False)
     finally:

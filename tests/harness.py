@@ -25,7 +25,7 @@ BUGGY = "def add(a, b):\n    return a - b\n"
 FIXED = "def add(a, b):\n    return a + b\n"
 ADDS = "python3 -S -c 'import calc; assert calc.add(2, 3) == 5'"  # -S: a full site-packages can take 50 ms to start
 _OWN_DAEMON = ("config", "daemon", "demo", "restore")
-_NO_DAEMON = {"--help", "--relay", "--data"}
+_NO_DAEMON = {"--help", "--relay", "--data", "join", "--host"}
 _ENVIRONMENT = threading.Lock()
 
 
@@ -115,7 +115,7 @@ class World:
         self.reviews = lambda request: call("review", problems=[])
         self.assessments = lambda request: call("assess", verdict="progressing", why="It is on its way.")
         self.summaries = lambda request: Answer("Things were said.")
-        self.background = []
+        self.background, self.standing_config, self.on_new_repo = [], "", lambda repo: None
         endpoint.script = self.answer
         (root / "home").mkdir()
         (root / "home/.gitconfig").write_text(
@@ -142,6 +142,7 @@ class World:
         repo.git("init", "-q", *init)
         if files:
             repo.commit(files, "First")
+        self.on_new_repo(repo)
         return repo
 
     def shim(self, program, script):
@@ -151,7 +152,7 @@ class World:
 
     def configure(self, text):
         self.home.mkdir(exist_ok=True)
-        (self.home / "config.toml").write_text(text)
+        (self.home / "config.toml").write_text(text + self.standing_config)
 
     # The model
 

@@ -17,6 +17,7 @@ from types import MethodType
 _COMMAND_SECONDS = 90
 _DAEMONS_MODULES = (
     *("genai_prices.data", "sagent.daemon.process", "sagent.llm.connection", "sagent.intake.link"),
+    "sagent.daemon.dock",
     *("httpcore2", "anyio._backends._asyncio", "concurrent.futures.thread"),
 )
 _turn = threading.Lock()

@@ -56,6 +56,15 @@ class Home:
         return self.data / "work"
 
     @property
+    def copies(self) -> Path:
+        """Of other machines' checkouts: under each one's name, by their paths there."""
+        return self.data / "copies"
+
+    @property
+    def membership(self) -> Path:
+        return self.state / "machine.json"
+
+    @property
     def socket(self) -> Path:
         beside_state = self.state / "daemon.sock"
         if len(bytes(beside_state)) <= _LONGEST_SOCKET_PATH:

@@ -283,6 +283,8 @@ class Task:
     model: str = ""  # in place of the Workers' usual one
     agent: str = ""  # an outside one, in place of sagent's own Worker: a preset or a command
     attachments: tuple[str, ...] = ()
+    on: str = ""  # a machine, a label or "here"; empty if anywhere will do
+    machine: str = ""  # where its workspace is, or last was; empty for the daemon's own
     member: str | None = None  # the colleague who asked for it, and who gets its result
     is_shared: bool = False  # its results go where others read them
     steered_by: str | None = None  # a member has had a say in the owner's task
@@ -348,6 +350,11 @@ class Task:
     @property
     def repo(self) -> str | None:
         return self.origin.repo
+
+    @property
+    def site(self) -> str:
+        """Where it must run next."""
+        return (self.machine or "here") if self.worktree else self.on
 
     @property
     def trusted_title(self) -> str:

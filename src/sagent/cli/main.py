@@ -17,7 +17,7 @@ from sagent.text import printable
 
 NOUNS = (
     *("chat", "send", "tasks", "feed", "schedule", "monitor", "emit", "search", "recall", "memory"),
-    *("channel", "member", "mcp", "relay"),
+    *("channel", "member", "mcp", "relay", "machine"),
     *("allow", "secret", "grants", "audit", "pause", "resume"),
     *("status", "usage", "doctor", "setup", "demo", "config", "backup", "restore", "daemon"),
 )
@@ -44,9 +44,18 @@ def sagent(
     profile: Annotated[
         str, typer.Option(metavar="NAME", envvar="SAGENT_PROFILE", help="A separate agent, with its own everything.")
     ] = "",
+    host: Annotated[
+        str | None, typer.Option(metavar="SSH_TARGET", envvar="SAGENT_HOST", help="Use the daemon of another machine.")
+    ] = None,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """One always-on colleague: hand it many things, and get checked branches back. Start with `sagent chat`."""
+    if host is not None and sys.argv[1:3] != ["machine", "join"]:
+        from sagent.cli.hosted import run_there
+
+        noun = context.invoked_subcommand
+        rest = sys.argv[_position_of(noun) :] if noun else ["--version"] * version
+        run_there(host, [*["--profile", profile] * bool(profile), *rest])
     if profile:
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,29}", name := profile.strip().lower()):
             raise UsageError(f"{profile[:40]} cannot name a profile.", "Use up to 30 letters, digits and dashes.")
@@ -54,11 +63,20 @@ def sagent(
         os.environ["SAGENT_HOME"] = str(Home.locate().data / "profiles" / name)
         if os.environ.pop("SAGENT_PROFILE", None) != profile:
             os.environ[NAMED_PROFILE] = name
+    if os.environ.get("SAGENT_COPY"):
+        from sagent.cli.hosted import enter_copy
+
+        enter_copy()
     if version:
         print(f"sagent {__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
+
+
+def _position_of(noun: str) -> int:
+    """A host or a profile may have the same name."""
+    return next(n for n, word in enumerate(sys.argv) if word == noun and sys.argv[n - 1] not in ("--host", "--profile"))
 
 
 def main() -> None:

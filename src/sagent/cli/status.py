@@ -7,7 +7,7 @@ from sagent.client import DaemonGone
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.text import in_bytes
-from sagent.tui.lines import link_state, table
+from sagent.tui.lines import link_state, machine_state, table
 
 app = new_app()
 
@@ -59,5 +59,7 @@ def _described(status: Json) -> str:
     for channel in reversed(status["channels"]):
         unsent = f"; {channel['unsent']:,} to be posted" * bool(channel["unsent"])
         facts.insert(3, ("channel", f"{channel['name']}, {link_state(channel)}{unsent}. {channel['trouble'] or ''}"))
+    for machine in reversed(status["machines"]):
+        facts.insert(3, ("machine", f"{machine['name']}, {machine_state(machine)}. {machine['trouble'] or ''}"))
     settings = [(key, str(found["value"] or "-"), found["source"]) for key, found in status["settings"].items()]
     return f"{table(facts)}\n\n{table([('SETTING', 'VALUE', 'FROM'), *settings])}"

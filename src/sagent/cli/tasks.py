@@ -60,6 +60,7 @@ def start(
     agent: Annotated[
         str, typer.Option(metavar="NAME", help="claude, codex, gemini, opencode, any ACP command; or sagent.")
     ] = "",
+    on: Annotated[str, typer.Option(metavar="MACHINE", help="A machine's name or label; or here.")] = "",
     attach: Attach = None,
     repo: Repo = None,
     as_json: AsJson = False,
@@ -77,6 +78,7 @@ def start(
         model=model,
         after=after,
         agent=agent,
+        on=on,
         attach=whole_paths(attach),
     )
     show(task, as_json, lines.started)
@@ -244,6 +246,8 @@ def _described(task: Json) -> str:
     places = [
         f"{name.capitalize()}: {task[name]}" for name in ("branch", "worktree") if task[name] and task["worktree"]
     ]
+    places += [f"Machine: {task['machine']}"] * bool(task["machine"] and task["worktree"])
+    places += [f"It waits for {task['awaits_machine']}, which is away."] * bool(task["awaits_machine"])
     return "\n".join([task["text"], *places, *(lines.feed_item(item, "sagent ") for item in task["waiting_on"])])
 
 

@@ -76,6 +76,13 @@ class Channels:
 
 
 @dataclass(frozen=True)
+class Machines:
+    default: str = ""
+    silence_seconds: float = 20.0  # a NATS cluster may take half of that to elect a leader
+    away_minutes: float = 10.0
+
+
+@dataclass(frozen=True)
 class RepoFile:
     """A repository's own `.sagent.toml`, which can grant nothing."""
 
@@ -109,6 +116,7 @@ class Config(General):
     keep: Keep = Keep()
     notify: Notify = Notify()
     channels: Channels = Channels()
+    machines: Machines = Machines()
     repos: dict[str, RepoSettings] = field(default_factory=dict)
 
 
@@ -119,6 +127,7 @@ SECTIONS: dict[str, type] = {
     "keep": Keep,
     "notify": Notify,
     "channels": Channels,
+    "machines": Machines,
 }
 KEYS = {f"{name}.{setting.name}": setting for name, section in SECTIONS.items() for setting in fields(section)}
 GENERAL_KEYS = {setting.name: setting for setting in fields(General)}

@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import signal
-import sys
 from collections.abc import Mapping
 
 from sagent import __version__
@@ -16,14 +15,13 @@ from sagent.daemon.wiring import Daemon
 from sagent.llm.model import load_sdk
 from sagent.paths import Home
 from sagent.records import Event
+from sagent.workspace.processes import watch_children
 
 log = logging.getLogger(__name__)
 
 
 async def serve(home: Home, env: Mapping[str, str]) -> None:
-    if sys.version_info < (3, 12) and sys.platform == "linux":  # else a thread for each child, which stalls the loop
-        asyncio.set_child_watcher(watcher := asyncio.PidfdChildWatcher())
-        watcher.attach_loop(asyncio.get_running_loop())
+    watch_children()
     daemon = Daemon(home, env)
     daemon.store.listeners.append(_log_event)
     server = Server(daemon)
@@ -39,7 +37,7 @@ async def serve(home: Home, env: Mapping[str, str]) -> None:
             loops = [daemon.router.run(), daemon.scheduler.run(), daemon.monitoring.run()]
             loops += [daemon.housekeeping.keep_indexing(), daemon.housekeeping.keep_sweeping()]
             loops += [daemon.services.conflicts.run(), Patrol(daemon.services).run()]
-            loops += [daemon.relaying.run(), daemon.channeling.run(), Inbox(daemon).run()]
+            loops += [daemon.relaying.run(), daemon.channeling.run(), daemon.docking.run(), Inbox(daemon).run()]
             running = [group.create_task(each) for each in loops]
             group.create_task(_warm_up())
             await server.stopped()

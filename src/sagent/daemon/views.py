@@ -5,6 +5,7 @@ from dataclasses import asdict
 from sagent.protocol import Json
 from sagent.records import Event, FeedItem, Message, State, Task
 from sagent.store import Store
+from sagent.worker.placing import machine_awaited_by
 from sagent.worker.results import describe_result
 from sagent.worker.services import Services
 
@@ -57,6 +58,9 @@ def task_view(services: Services, task: Task, whole: bool = True) -> Json:
         "review": task.review and {"problems": task.review.problems, "failure": task.review.failure or None},
         "related": task.related,
         "model": task.model or None,
+        "on": task.on or None,
+        "machine": task.machine or None,
+        "awaits_machine": machine_awaited_by(services, task),
         "agent": task.agent or None,
         "report": task.report.id if task.report else None,
         "diff": changes.diff or None,

@@ -9,6 +9,7 @@ from pathlib import Path
 from sagent.config.live import Settings
 from sagent.daemon.attention import Attention
 from sagent.daemon.channeling import Channeling
+from sagent.daemon.docking import Docking
 from sagent.daemon.housekeeping import Housekeeping
 from sagent.daemon.relaying import Relaying
 from sagent.daemon.watcher_views import monitor_view, schedule_view
@@ -53,6 +54,7 @@ class Daemon:
         backlog = Backlog(self.store, self.pool.mind_backlog)
         self.relaying = Relaying(self.services, self.control, backlog)
         self.channeling, self.awake = Channeling(self.services, self.control, backlog), KeepAwake(self.services)
+        self.docking = Docking(self.services, self.pool)
         self.attention = Attention(self.store, self.settings)
         self.housekeeping = Housekeeping(self.services)
 

@@ -1,4 +1,4 @@
-"""Invitations and tokens: a relay's address and a secret, as one word that survives being pasted."""
+"""Invitations and tokens: an address and a secret, as one word that survives being pasted."""
 
 import base64
 import zlib
@@ -6,17 +6,29 @@ import zlib
 from sagent.errors import SagentError
 from sagent.network import checked_url
 
-INVITATION, TOKEN = "sagent-invite-", "sagent-token-"
+INVITATION, TOKEN, MACHINE = "sagent-invite-", "sagent-token-", "sagent-machine-"
 SECRET_BYTES = 32
-_MADE_BY = {INVITATION: ("an invitation", "`sagent relay invite`"), TOKEN: ("a token", "`sagent relay pair`")}
+_MADE_BY = {
+    INVITATION: ("an invitation", "`sagent relay invite`"),
+    TOKEN: ("a token", "`sagent relay pair`"),
+    MACHINE: ("a machine's code", "`sagent machine invite`"),
+}
 
 
 def pack(kind: str, url: str, secret: bytes) -> str:
-    content = secret + url.encode()
-    return kind + base64.urlsafe_b64encode(content + zlib.crc32(content).to_bytes(4)).decode().rstrip("=")
+    return wrap(kind, secret + url.encode())
 
 
 def unpack(kind: str, typed: str) -> tuple[str, bytes]:
+    content = unwrap(kind, typed)
+    return checked_url(content[SECRET_BYTES:].decode(errors="replace")), content[:SECRET_BYTES]
+
+
+def wrap(kind: str, content: bytes) -> str:
+    return kind + base64.urlsafe_b64encode(content + zlib.crc32(content).to_bytes(4)).decode().rstrip("=")
+
+
+def unwrap(kind: str, typed: str) -> bytes:
     """Line breaks and spaces that a terminal or a mail put in are ignored."""
     word, (noun, maker) = "".join(typed.split()), _MADE_BY[kind]
     if not word.startswith(kind):
@@ -28,4 +40,4 @@ def unpack(kind: str, typed: str) -> tuple[str, bytes]:
     content = whole[:-4]
     if len(content) <= SECRET_BYTES or zlib.crc32(content).to_bytes(4) != whole[-4:]:
         raise SagentError(f"That is only part of {noun}, or it has been changed.", "Copy all of it again.")
-    return checked_url(content[SECRET_BYTES:].decode(errors="replace")), content[:SECRET_BYTES]
+    return content

@@ -12,6 +12,7 @@ from sagent.store.feed import Feed
 from sagent.store.grants import Grants
 from sagent.store.index import Index
 from sagent.store.letters import Letters
+from sagent.store.machines import Machines
 from sagent.store.messages import Messages
 from sagent.store.notes import Notes
 from sagent.store.pages import Pages
@@ -49,7 +50,7 @@ class Store(Database):
         self.secrets, self.servers = Scoped(self, "secrets", Secret), Scoped(self, "servers", Server)
         self.audit = Audit(self)
         self.checkpoints = Checkpoints(self)
-        self.repos = Repos(self)
+        self.repos, self.machines = Repos(self), Machines(self)
 
     def transcript(self, name: str) -> Transcript:
         return Transcript(self, name)

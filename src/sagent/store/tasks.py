@@ -1,5 +1,6 @@
 """Tasks, which are also the Workers' queue."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sagent.records import State, Task, now
@@ -7,6 +8,7 @@ from sagent.store.table import Table
 from sagent.text import storable
 
 _ENDED = "('merged', 'dropped', 'done')"
+_ELSEWHERE = f"site NOT IN ('', 'here') AND state NOT IN {_ENDED}"
 _RUNNABLE = "phase IS NOT NULL AND state != 'waiting'"
 
 
@@ -43,10 +45,24 @@ class Tasks(Table[Task]):
         marks = ", ".join("?" * len(states))
         return self._select(f"state IN ({marks}) ORDER BY number DESC LIMIT ?", *states, limit)[::-1]
 
-    def runnable(self, needs_slot: bool, limit: int = -1) -> dict[str, bool]:
-        """In their order, and whether each yields to requested work."""
-        sql = f"SELECT number, yields FROM tasks WHERE {_RUNNABLE} AND needs_slot = ? ORDER BY yields, number LIMIT ?"
-        return {f"t{number}": bool(yields) for number, yields in self._db.rows(sql, needs_slot, limit)}
+    def runnable(self, needs_slot: bool, limit: int = -1, sites: Sequence[str] = ()) -> dict[str, bool]:
+        """In their order, and whether each yields to requested work. With `sites`, only those for one of them."""
+        where = f"AND site IN ({', '.join('?' * len(sites))})" * bool(sites)
+        sql = f"SELECT number, yields FROM tasks WHERE {_RUNNABLE} AND needs_slot = ? {where} ORDER BY yields, number"
+        return {
+            f"t{number}": bool(yields) for number, yields in self._db.rows(f"{sql} LIMIT ?", needs_slot, *sites, limit)
+        }
+
+    def on_machine(self, name: str = "") -> list[Task]:
+        """The open ones that are bound to it; with no name, to any machine or label."""
+        tasks = self._select(f"{_ELSEWHERE} AND ? IN ('', site)", name)
+        return sorted(tasks, key=lambda task: int(task.id[1:]))
+
+    def queued_elsewhere(self) -> dict[tuple[str, str | None], list[str]]:
+        """By site and repository."""
+        sql = "SELECT site, json_extract(body, '$.origin.repo'), group_concat('t' || number) FROM tasks"
+        rows = self._db.rows(f"{sql} INDEXED BY tasks_elsewhere WHERE {_ELSEWHERE} AND state = 'queued' GROUP BY 1, 2")
+        return {(site, repo): ids.split(",") for site, repo, ids in rows}
 
     def asked_for_by(self, message: str) -> list[Task]:
         return self._select("json_extract(body, '$.request') = ? ORDER BY number", message)

@@ -14,6 +14,7 @@ class Board:
         self.tasks: dict[str, Json] = {}
         self.watchers: dict[str, Json] = {}  # schedules and monitors, by ids such as schedule:nightly
         self.channels: list[Json] = opening["channels"]
+        self.machines: list[Json] = opening["machines"]
         self.relay: Json | None = opening["relay"]
         self.is_paused: bool = opening["paused"]
         self.today: Json = opening["today"]  # what the calls came to
@@ -44,6 +45,8 @@ class Board:
             self.learn_watchers([event["view"]] if event["view"] else [])
         elif event["kind"] == "channels":
             self.channels = event["views"]
+        elif event["kind"] == "machines":
+            self.machines = event["views"]
         elif event["kind"] == "relay":
             self.relay = event["view"]
         elif event["kind"] == "paused":
@@ -69,7 +72,7 @@ class Board:
 
     def ordered(self, words: str = "") -> list[Json]:
         def matches(task: Json) -> bool:
-            known = f"{task['id']} {task['state']} {task['repo_name']} {task['title']}".lower()
+            known = f"{task['id']} {task['state']} {task['repo_name']} {task['machine'] or ''} {task['title']}".lower()
             return all(word in known for word in words.lower().split())
 
         rank = {state: position for position, state in enumerate(_ORDER)}

@@ -48,6 +48,7 @@ class Dashboard(LiveScreen):
         self._source, self._came_from_chat, self._deaf_until = self.list, False, 0.0
         yield Line(id="banner")
         yield Line(id="status")
+        yield Line(id="machines")
         with Container(id="panes"):
             with Vertical(id="lists"):
                 yield Line(id="feed-title", classes="title")
@@ -228,6 +229,8 @@ class Dashboard(LiveScreen):
             looks.channels(board),
             looks.plain(f"  {asides}", "dim"),
         )
+        self.query_one("#machines").display = bool(board.machines)
+        self.query_one("#machines", Line).show(looks.machines(board))
         self.query_one("#feed-title", Line).show(
             Text(" needs you" + f" ({len(self.feed.items)})" * bool(self.feed.items), "dim")
         )

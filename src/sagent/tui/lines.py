@@ -107,9 +107,16 @@ def feed_list(items: Sequence[Json], prefix: str, afar: bool = False) -> str:
     return "\n\n".join(feed_item(item, prefix, afar) for item in items) or "Nothing needs you."
 
 
+def machine_state(machine: Json) -> str:
+    return str(machine["state"]) + (
+        f" for {age(machine['last_heard'])}" if machine["state"] == "away" and machine["last_heard"] else ""
+    )
+
+
 def started(task: Json) -> str:
     where = f"{task['repo_name']}, on {task['base'] or 'a detached HEAD'}" if task["repo"] else "in a scratch folder"
     dirty = "\nIt starts from the last commit, without your uncommitted edits (--uncommitted includes them)."
+    where += f", at {task['on']}" * bool(task["on"])
     where += f", after {task['after']}" * bool(task["after"])
     return f"{task['id']} started: {task['title']} ({where})" + (dirty if task["dirty"] else "")
 

@@ -78,9 +78,13 @@ def cost(task: Json) -> str:
 
 def doing(task: Json) -> str:
     waits = task["waits"] or [task["after"]] * bool(task["after"] and task["state"] == "waiting")
+    waits = waits or [task["awaits_machine"]] * bool(task["awaits_machine"])
+    machine = task["machine"] if task["state"] == "working" else ""
     conflicts = f"conflicts: {', '.join(task['conflicts'])}" * bool(task["conflicts"])
     pull = f"in review, #{task['pull']['number']}" if is_in_review(task) else ""
-    return " · ".join(filter(None, [pull, conflicts, f"waits on {', '.join(waits)}" if waits else task["doing"]]))
+    return " · ".join(
+        filter(None, [machine, pull, conflicts, f"waits on {', '.join(waits)}" if waits else task["doing"]])
+    )
 
 
 def task_row(task: Json | None, width: int) -> Text:
@@ -189,3 +193,17 @@ def channels(board: Board) -> Text:
     """Only those that are in trouble."""
     troubled = [channel["name"] for channel in board.channels if channel["trouble"]]
     return plain(f"  {listed(troubled, 2)} down" * bool(troubled), "yellow")
+
+
+def machines(board: Board) -> Text:
+    """Each one's load and tasks."""
+    line = Text(" machines", "dim")
+    for machine in board.machines:
+        tasks = [
+            t for t in board.tasks.values() if t["machine"] == machine["name"] and t["state"] in ("working", "waiting")
+        ]
+        load = f"{sum(task['state'] == 'working' for task in tasks)}/{machine['slots']}"
+        said = f"{machine['name']} {load if machine['connected'] else lines.machine_state(machine)}"
+        line.append(plain(f"  {said}", "not dim" if machine["connected"] else "not dim yellow"))
+        line.append(f" ({listed([task['id'] for task in tasks], 3)})" * bool(tasks))
+    return line

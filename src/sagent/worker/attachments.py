@@ -1,6 +1,5 @@
 """Files that the person hands over with a message. They are copied at once, since the originals may change."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -34,10 +33,5 @@ def keep(home: Home, key: str, paths: Sequence[str], mask: Callable[[str], str])
 
 def hand_to(run: Run) -> list[Path]:
     """Put them where its sandbox can read them, even a running one."""
-    places = [run.workspace.layout.given / Path(file).parent.name / Path(file).name for file in run.task.attachments]
-    for file, place in zip(run.task.attachments, places, strict=True):
-        with suppress(FileNotFoundError):
-            if not place.exists():
-                place.parent.mkdir(exist_ok=True)
-                shutil.copyfile(file, place)
-    return [place for place in places if place.exists()]
+    files = (Path(file) for file in run.task.attachments if Path(file).exists())
+    return [run.workspace.share(f"{file.parent.name}/{file.name}", file) for file in files]

@@ -14,6 +14,8 @@ def describe_workspace(run: Run) -> str:
         facts.append(
             f"It is a copy of {task.repo}, which you cannot see, at {task.base or 'a detached HEAD'} ({run.base[:10]})."
         )
+    if task.machine:
+        facts.append(f"It is on the machine {task.machine}, whose programs may differ from the person's.")
     if task.repo and (folder := folders_up_from(task)[0]):
         facts.append(f"The person asked from the folder {folder}.")
     if task.repo and (task.read_only or task.uncommitted) and not (task.member or task.is_shared):
@@ -39,7 +41,9 @@ def describe_workspace(run: Run) -> str:
             "needs no change and no answer, report `nothing`, and your last report stands."
         )
     if task.files and task.repo:
-        facts.append(f"The files that you handed over can be read in {run.workspace.layout.kept_files}.")
+        facts.append(
+            f"The files that you handed over can be read in {run.workspace.show(run.workspace.layout.kept_files)}."
+        )
     if ports := run.gate.forwarded_ports():
         facts.append(
             f"These ports of 127.0.0.1 lead to services on the person's machine: {', '.join(map(str, ports))}."
@@ -51,6 +55,6 @@ def describe_workspace(run: Run) -> str:
         facts.append(f"${secret.name} stands for a secret: {use}. A request that changes something needs approval.")
     if not sandbox.confines:
         facts.append("The sandbox is off: commands act on the person's real machine and git. Touch only your worktree.")
-    elif not sandbox.isolates:
+    elif not run.workspace.isolates:
         facts.append("Servers can listen only on the ports in $SAGENT_PORTS, git is read-only, and /tmp is $TMPDIR.")
     return "\n".join([*facts, *task.notes])

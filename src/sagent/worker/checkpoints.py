@@ -11,7 +11,6 @@ from sagent.store import Store
 from sagent.text import one_line
 from sagent.worker.preparing import put_back
 from sagent.worker.run import Run
-from sagent.workspace import private_git
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +56,7 @@ class Checkpointing:
         run = self._run
         last = run.store.checkpoints.latest(run.id)
         try:
-            if made := await run.workspace.worktree.keeper.checkpoint(run.base, last):
+            if made := await run.workspace.checkpoint(run.base, last):
                 await _keep(run, Checkpoint(position, run.base, *made))
         except (SagentError, OSError) as error:  # the files are too large, say: the report will be told why
             log.info("no checkpoint for %s: %s", run.id, error)
@@ -74,10 +73,9 @@ async def record(run: Run, tree: str) -> None:
 async def save_before_rewind(run: Run) -> None:
     """What no checkpoint can hold, because it is ignored or too large, is left where it is from now on."""
     await put_back(run)
-    layout, keeper = run.workspace.layout, run.workspace.worktree.keeper
-    private_git.exclude(layout, await keeper.oversized())
+    await run.workspace.exclude(await run.workspace.oversized())
     await record(run, (await run.workspace.snapshot(run.base)).whole_tree)
-    private_git.exclude(layout, await keeper.leftovers())
+    await run.workspace.exclude(await run.workspace.leftovers())
 
 
 async def back_to_last_good(run: Run) -> None:

@@ -58,7 +58,7 @@ async def _run_on_base(run: Run, check: Command, failure: CheckRun) -> CheckRun:
         cached = run.store.repos.base_check(key)
         if cached and (not cached.exit_code or _fails_alike(cached, failure)):
             return cached
-        is_tainted = bool(await run.workspace.worktree.keeper.leftovers())  # by what was built from the task's code
+        is_tainted = bool(await run.workspace.leftovers())  # by what was built from the task's code
         result = await run_on(run, check, run.base, failure.commit)
         is_unfit = is_tainted or result.exit_code >= TIMED_OUT or _UNFIT_ENVIRONMENT.search(result.output)
         if task.is_the_owners and not (result.exit_code and is_unfit):
@@ -82,7 +82,7 @@ async def run_on(run: Run, check: Command, commit: str, offered: str) -> CheckRu
             await ports.enter_async_context(run.services.locks[f"port {port}"])
         run.update(restore=offered)
         if commit != offered:
-            await run.workspace.worktree.keeper.check_out(commit)
+            await run.workspace.check_out(commit)
         ran = await run.to_end(check.command, check.folder)
     await put_back(run)
     return CheckRun(

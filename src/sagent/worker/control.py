@@ -308,6 +308,7 @@ class Control:
             base=earlier.base,
             uncommitted=earlier.uncommitted,
             model=earlier.model,
+            on=earlier.on * bool(self._store.machines.find(earlier.on)),
             agent=(earlier.agent or OWN) * (not member),
             member=member,
             is_shared=is_shared,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sagent.errors import SagentError
+from sagent.machine import HERE
 from sagent.paths import Home, checkout_around
 from sagent.records import Origin, Task
 from sagent.text import clip, one_line, printable, storable
@@ -49,7 +50,9 @@ async def plan(services: Services, wish: Task, words: str, brief: str = "") -> P
         raise SagentError("The check holds the key of sagent's own model.", "No sandbox may see that: leave it out.")
     services.require_space()
     task, instructions = replace(wish, title=title, agent=chosen_for(wish, services.settings.config.workers)), ""
-    await services.require_tools(task.origin.shell, services.settings_for(task).sandbox == "on")
+    task = replace(task, on=services.fleet.site_for(task, settings := services.settings_for(task)))
+    await services.require_tools(task.origin.shell, settings.sandbox == "on" and task.on in ("", HERE))
+    await services.fleet.refresh(task.repo, task.origin.shell)
     if task.repo:
         repo = Repository(Path(task.repo), task.origin.shell)
         await _keep_apart(services.home, repo)

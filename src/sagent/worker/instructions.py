@@ -30,18 +30,22 @@ def paths_in(command: str) -> list[str]:
     return re.findall(r"[^\s\"'`;|&<>()=$*]+", command)[:_MOST_WORDS]
 
 
-def unread_folders(store: Store, task: Task, worktree: str, paths: Iterable[str]) -> list[str]:
-    """Those on the way to these paths that have instructions, the outermost first. Only names are looked at here."""
+async def folders_with_any(repo: Repository, commit: str) -> set[str]:
+    git = repo.git.given(GIT_INDEX_FILE=f"{repo.root}/.git-no-index/none", GIT_LITERAL_PATHSPECS="0")
+    listing = await git("ls-files", "-z", f"--with-tree={commit}", "--", *(f"*/{name}" for name in _FILES))
+    return {f"{os.path.dirname(path)}/" for path in listing.split("\0")[:-1]}
+
+
+def unread_folders(store: Store, task: Task, worktree: str, paths: Iterable[str], instructed: set[str]) -> list[str]:
+    """Those of the `instructed` that are on the way to these paths, the outermost first."""
+    if not instructed:
+        return []
     inner = (
         PurePosixPath(os.path.relpath(os.path.join(worktree, path), worktree)) for path in paths if "\0" not in path
     )
     folders = {f"{folder}/" for path in inner if ".." not in path.parts for folder in (path, *path.parents)}
-    return sorted(
-        folder
-        for folder in folders - {"./", *folders_up_from(task)}
-        if any(os.path.lexists(os.path.join(worktree, folder, name)) for name in _FILES)
-        and not store.letters.was_posted(key_of(task, folder))
-    )
+    unread = folders.intersection(instructed).difference(folders_up_from(task))
+    return sorted(folder for folder in unread if not store.letters.was_posted(key_of(task, folder)))
 
 
 def key_of(task: Task, folder: str) -> str:

@@ -4,9 +4,11 @@ from contextlib import nullcontext, suppress
 
 from sagent.errors import SagentError, StorageError, explained
 from sagent.llm.failures import Outage, OverBudget
+from sagent.machine import MachineAway
 from sagent.records import FeedItem, Phase, State
 from sagent.worker.endings import fail, refuse_merge
 from sagent.worker.merge import merge
+from sagent.worker.moving import do_without_machine
 from sagent.worker.proof import prove
 from sagent.worker.release import release, save
 from sagent.worker.run import Run
@@ -45,6 +47,8 @@ async def _attempt(run: Run, phase: Phase) -> None:
         await _PHASES[phase](run)
     except (Parked, StorageError):
         raise
+    except MachineAway:
+        await do_without_machine(run)
     except Outage as outage:
         if isinstance(outage, OverBudget) and run.task.is_on_trial:
             return await fail(run, outage.cause)

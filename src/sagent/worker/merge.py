@@ -42,6 +42,7 @@ async def merge(run: Run) -> None:
 async def _try_merge(run: Run, lock: int) -> None:
     task, repo = run.task, run.repo
     assert task.commit
+    await run.services.fleet.refresh(task.repo, task.origin.shell, must=True)
     branch, tip = await _todays_base(run)
     if await landing.contains(repo, tip, task.commit):  # landed just before a crash, or by hand
         return mark_merged(run.store, run.id, branch)
@@ -81,12 +82,9 @@ async def _try_merge(run: Run, lock: int) -> None:
     run.update(phase=Phase.LAND)
     if task.uncommitted:
         await _keep_drafts(run, tip, task.commit)
-        await landing.land_files(repo, tip, task.commit, lock)
-    else:
-        assert branch
-        await landing.land_commit(repo, branch, tip, task.commit, lock)
-        if await repo.signs_commits():  # the daemon has no terminal to ask for a passphrase in
-            run.note("The commit is unsigned: `git commit --amend --no-edit -S` signs it.")
+    await run.services.fleet.land(repo, None if task.uncommitted else branch, tip, task.commit, lock)
+    if not task.uncommitted and await repo.signs_commits():  # the daemon has no terminal to ask for a passphrase in
+        run.note("The commit is unsigned: `git commit --amend --no-edit -S` signs it.")
     return mark_merged(run.store, run.id, branch)
 
 

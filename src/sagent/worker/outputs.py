@@ -46,8 +46,7 @@ async def keep(run: Run, path: str) -> bool:
 
 async def left_out(run: Run, tree: str) -> list[str]:
     """Files that the Worker wrote with its tools, and that the commit lacks all the same."""
-    worktree = run.workspace.path
-    written = [path for path in run.task.written if os.path.realpath(worktree / path) == str(worktree / path)]
-    present = [path for path in written if os.path.isfile(worktree / path) and not path.startswith(".git/")]
+    written = [path for path in run.task.written if not path.startswith(".git/")]
+    present = await run.workspace.plain_files(written) if written else []
     committed = await run.repo.read(tree, present) if present else {}
     return [path for path in present if path not in committed]

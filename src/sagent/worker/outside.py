@@ -14,12 +14,14 @@ from sagent.workspace.outside import run_outside
 async def request_for(run: Run, command: str, reason: str) -> FeedItem:
     """The Worker's processes are ended first, so that the files stay as the request describes them."""
     task = run.task
+    if task.machine:
+        raise SagentError(f"Nothing runs outside the sandbox on {task.machine}, where you are.", "`ask` instead.")
     tiers.require_possible_outside(run.store, task, command)
     await run.workspace.close()
     if task.repo and not task.read_only:
         tree = (await run.workspace.snapshot(run.base)).tree
         changed = [change.path for change in await run.repo.changes(run.base, tree) if change.how != "deleted"]
-        changed += await run.workspace.worktree.keeper.leftovers(with_dependencies=True)
+        changed += await run.workspace.leftovers(with_dependencies=True)
     else:
         changed = [] if task.repo else sorted(os.listdir(run.workspace.path))
     words = {
@@ -52,6 +54,8 @@ async def run_approved(run: Run) -> None:
         return None
     try:
         tiers.require_possible(store, run.task, command)
+        if run.task.machine:
+            raise SagentError("It has been moved.")
     except SagentError:  # a rule has been added since
         with store.transaction():
             return tiers.withdraw_approvals(store, run.task)

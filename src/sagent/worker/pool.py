@@ -2,9 +2,15 @@
 
 import asyncio
 import logging
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from itertools import islice
 
+from sagent.machine import HERE
 from sagent.records import Event, Phase, State
+from sagent.worker import placing
 from sagent.worker.life import live
 from sagent.worker.order import release_followers
 from sagent.worker.services import Services
@@ -13,6 +19,7 @@ from sagent.worker.waiting import asked_from_afar
 log = logging.getLogger(__name__)
 
 _PAUSE_AFTER_FAULT_SECONDS = 5
+_LOOKED_AT = 200  # of those in line, for one that a free machine may run
 
 
 @dataclass
@@ -20,6 +27,7 @@ class _Live:
     coroutine: asyncio.Task[None]
     has_slot: bool
     yields: bool
+    machine: str
     interrupted: bool = False
 
 
@@ -27,6 +35,7 @@ class Pool:
     def __init__(self, services: Services) -> None:
         self._services, self._store = services, services.store
         self._live: dict[str, _Live] = {}
+        self._held: set[str] = set()
         self._filling: asyncio.Handle | None = None
         self._open = self._has_backlog = False
 
@@ -73,11 +82,38 @@ class Pool:
         await asyncio.gather(*(self._live[id].coroutine for id in halted), return_exceptions=True)
         self.fill()
 
+    @asynccontextmanager
+    async def holding(self, id: str) -> AsyncIterator[None]:
+        """Keep a task still for a moment."""
+        async with self._services.locks[f"hold {id}"]:
+            self._held.add(id)
+            try:
+                await self.mind_pause()
+                yield
+            finally:
+                self._held.discard(id)
+                self.fill()
+
+    def mind_absence(self, machine: str) -> None:
+        """Its tasks are interrupted, as by a restart, and wait."""
+        with self._store.transaction():
+            for id in [id for id, running in self._live.items() if running.machine == machine]:
+                self.interrupt(id)
+                if self._store.tasks.get(id).state is State.WORKING:
+                    self._store.tasks.update(id, state=State.WAITING)
+        self.fill()
+
+    def busy(self) -> Counter[str]:
+        """The slots in use, by machine."""
+        return Counter(live.machine for live in self._live.values() if live.has_slot)
+
     def _is_paused(self, id: str) -> bool:
         """Nothing runs in a worktree that the person has. A pause lets saving, tidying up and a landing through."""
         task = self._store.tasks.get(id)
-        return task.taken_at is not None or (
-            self._services.is_paused and task.phase in (Phase.WORK, Phase.PROVE, Phase.MERGE)
+        return (
+            id in self._held
+            or task.taken_at is not None
+            or (self._services.is_paused and task.phase in (Phase.WORK, Phase.PROVE, Phase.MERGE))
         )
 
     def mind_backlog(self) -> None:
@@ -108,22 +144,46 @@ class Pool:
         if not self._open:
             return
         most = self._services.settings.config.workers.max
-        free = most - sum(live.has_slot for live in self._live.values())
-        runnable = self._startable(True, most + len(self._live))
+        free = most - self.busy()[""]
+        runnable = self._startable(True, most + len(self._live), ("", HERE))
         asked = [id for id, yields in runnable.items() if not yields and id not in self._live]
         unasked = [id for id, yields in runnable.items() if yields and id not in self._live]
         yielding = [id for id, live in self._live.items() if live.has_slot and live.yields]
         self._make_room(yielding, len(asked) - free)
         # Monitors' tasks take at most a quarter of the slots.
-        slotted = [*asked, *unasked[: max(0, max(1, most // 4) - len(yielding))]][: max(0, free)]
-        for id in [*slotted, *(id for id in self._startable(False) if id not in self._live)]:
-            coroutine = asyncio.create_task(self._run(id, id in slotted), name=id)
-            self._live[id] = _Live(coroutine, id in slotted, id in unasked)
-            coroutine.add_done_callback(self._ended)
+        for id in [*asked, *unasked[: max(0, max(1, most // 4) - len(yielding))]][: max(0, free)]:
+            self._begin(id, "", True, id in unasked)
+        placing.park_stranded(self._services)
+        questions = []
+        for task in (self._store.tasks.get(id) for id in self._startable(False) if id not in self._live):
+            if task.phase in (Phase.WORK, Phase.PROVE) and task.site not in ("", HERE):
+                questions.append(task.id)
+            elif task.machine not in self._services.fleet.expected:
+                self._begin(task.id, task.machine * (task.site != HERE), False)
+        if self._services.fleet.connections:
+            self._fill_machines(questions)
 
-    def _startable(self, needs_slot: bool, limit: int = -1) -> dict[str, bool]:
+    def _fill_machines(self, questions: list[str]) -> None:
+        sites, free = placing.open_sites(self._services, busy := self.busy())
+        in_line = self._startable(True, len(self._live) + _LOOKED_AT, ("", *sites)) if free else {}
+        for id, machine in placing.place(self._services, questions, busy):
+            self._begin(id, machine, False)
+        for id, machine in islice(
+            placing.place(self._services, (i for i in in_line if i not in self._live), busy), free
+        ):
+            self._begin(id, machine, True)
+
+    def _begin(self, id: str, machine: str, has_slot: bool, yields: bool = False) -> None:
+        if self._store.tasks.get(id).machine != machine:
+            self._store.tasks.update(id, machine=machine)
+        coroutine = asyncio.create_task(self._run(id, has_slot), name=id)
+        self._live[id] = _Live(coroutine, has_slot, yields, machine)
+        coroutine.add_done_callback(self._ended)
+
+    def _startable(self, needs_slot: bool, limit: int = -1, sites: Sequence[str] = ()) -> dict[str, bool]:
         """What a backlog asks for waits until the Router has read all of it: a later message may take it back."""
-        runnable = {id: y for id, y in self._store.tasks.runnable(needs_slot, limit).items() if not self._is_paused(id)}
+        found = self._store.tasks.runnable(needs_slot, limit, sites)
+        runnable = {id: yields for id, yields in found.items() if not self._is_paused(id)}
         if self._store.relaying.is_sorting():  # tidying up must go on, since the sorting may be waiting for it
             return {id: False for id in runnable if self._store.tasks.get(id).phase in (Phase.SAVE, Phase.RELEASE)}
         if not (backlog := self._store.mark("catching up") if self._has_backlog else {"is_many": True}):

@@ -1,9 +1,8 @@
 """Making a task's workspace what its record says that it is."""
 
 import re
-import shutil
 import unicodedata
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from sagent.errors import SagentError
 from sagent.text import clip, one_line
@@ -11,24 +10,23 @@ from sagent.worker import dispatch
 from sagent.worker.commands import setup_of
 from sagent.worker.commits import rescue_strays
 from sagent.worker.run import Run
-from sagent.workspace import private_git
 
 _LONGEST_SLUG = 40
 
 
 async def prepare(run: Run) -> None:
     task, confined = run.task, run.settings.sandbox == "on"
-    await run.services.require_tools(task.origin.shell, confined)
-    if not (confined or task.unconfined):
+    await run.services.require_tools(task.origin.shell, confined and not task.machine)
+    if not (confined or task.unconfined or task.machine):
         run.update(unconfined=True)
     if not run.has_worktree:
         run.doing("making its worktree")
-        async with run.services.starting:
+        async with nullcontext() if task.machine else run.services.starting:
             await _create(run)
     if task.repo and not task.read_only:
         await run.workspace.close()
         await put_back(run)
-        await run.workspace.worktree.copy_in(run.settings.copy, run.services.access.mask)
+        await run.workspace.copy_in(run.settings.copy, run.services.access.mask)
 
 
 async def put_back(run: Run) -> None:
@@ -36,10 +34,9 @@ async def put_back(run: Run) -> None:
     workspace, tree = run.workspace, run.task.restore
     if tree is None:
         return
-    await workspace.restore(tree)
-    if workspace.worktree.facts.base != run.base:
+    if await workspace.restore(tree) != run.base:
         await run.to_end(workspace.staging(run.base, tree))
-        run.note(*await workspace.worktree.follow(run.base))
+        run.note(*await workspace.follow(run.base))
     run.update(restore=None)
 
 
@@ -56,7 +53,7 @@ async def set_up(run: Run) -> None:
         cause = f"The set-up command `{setup.command}` failed (exit {ran.exit_code}):\n{clip(ran.output, 2000)}\n"
         fix = f"Mend it (`sagent config set --here setup CMD` replaces it), then `sagent tasks resume {run.id}`."
         raise SagentError(cause, fix)
-    private_git.exclude(run.workspace.layout, await run.workspace.worktree.keeper.leftovers())
+    await run.workspace.exclude(await run.workspace.leftovers())
     await put_back(run)
     run.update(set_up_with=setup.command)
 
@@ -64,12 +61,11 @@ async def set_up(run: Run) -> None:
 async def _create(run: Run) -> None:
     task, workspace = run.task, run.workspace
     if not task.repo:
-        workspace.layout.make()
-        if workspace.layout.kept_files.exists():  # a follow-up is about them
-            shutil.copytree(workspace.layout.kept_files, workspace.path, dirs_exist_ok=True)
+        await workspace.create_scratch()
         run.update(worktree=str(workspace.path))
         return
     if task.base_commit is None:
+        await run.services.fleet.refresh(task.repo, task.origin.shell)
         now = await dispatch.with_base(task)
         task = run.update(base=now.base, base_commit=now.base_commit, dirty=now.dirty, check=now.check, setup=now.setup)
     if not (task.branch or task.read_only):
@@ -78,7 +74,7 @@ async def _create(run: Run) -> None:
         await rescue_strays(run)
         await workspace.remove()
     try:
-        notes = await workspace.worktree.create(task.branch, run.base, task.commit or run.base)
+        notes = await workspace.create(task.branch, run.base, task.commit or run.base)
     except (SagentError, OSError):
         with suppress(SagentError):
             await workspace.remove()

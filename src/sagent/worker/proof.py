@@ -16,7 +16,6 @@ from sagent.worker.preparing import prepare, set_up
 from sagent.worker.reproduction import lack_of_proof
 from sagent.worker.review import review_lets_through
 from sagent.worker.run import Run
-from sagent.workspace.hooks import find_pre_commit
 from sagent.workspace.keeper import KeeperError
 
 # As bash, dash and the pre-commit framework say it.
@@ -114,7 +113,7 @@ async def _warned_of_lost_work(run: Run) -> bool:
             f"You wrote {listed(missing)}, which git ignores or cannot commit, so the commit lacks it. "
             "If it belongs in the change, `git add -f` it; if it was temporary, delete it."
         )
-    if task.commit is None and await run.workspace.worktree.keeper.workers_commits(run.base):
+    if task.commit is None and await run.workspace.workers_commits(run.base):
         warnings.append("The files are the same as the base's, but you have something in `git stash`.")
     if warnings and not task.warned:
         with run.store.transaction():
@@ -130,14 +129,9 @@ async def _warned_of_lost_work(run: Run) -> bool:
 
 
 async def _hook_accepts(run: Run, commit: str) -> bool:
-    hook = await find_pre_commit(run.repo, run.workspace.path)
-    if hook is None:
+    if (hook := await run.workspace.pre_commit()) is None:
         return True
-    run.workspace.extra_readable = hook.needs
-    try:
-        ran = await run.to_end(run.workspace.staging(run.base, commit) + shlex.quote(str(hook.path)))
-    finally:
-        run.workspace.extra_readable = ()
+    ran = await run.to_end(run.workspace.staging(run.base, commit) + shlex.quote(str(hook)))
     if ran.exit_code in (126, 127) or (ran.exit_code and _CANNOT_RUN.search(ran.output)):
         run.note(
             f"The pre-commit hook could not run in the sandbox: {(ran.output.splitlines() or ['no output'])[-1][:200]}"

@@ -1,9 +1,6 @@
 """Saving a task's files, and giving its worktree back. Work is never deleted while it exists nowhere else."""
 
-import asyncio
-import filecmp
 from contextlib import suppress
-from pathlib import Path
 
 from sagent.errors import SagentError
 from sagent.records import State
@@ -12,7 +9,8 @@ from sagent.worker.commits import commit_tree, rescue_strays
 from sagent.worker.outputs import keep
 from sagent.worker.preparing import prepare, put_back
 from sagent.worker.run import Run
-from sagent.workspace.layout import Layout
+from sagent.workspace.session import RunnerError
+from sagent.workspace.workspace import MOST_FOUND, Workspace
 
 _MOST_LOOSE_FILES = 50
 
@@ -30,9 +28,7 @@ async def save_files(run: Run, with_workers_commits: bool = False) -> None:
     if run.task.branch and run.has_worktree:
         tree = await _whole_snapshot(run)
         await checkpoints.record(run, tree)
-        others = (
-            await run.workspace.worktree.keeper.workers_commits(run.base, run.branch) if with_workers_commits else []
-        )
+        others = await run.workspace.workers_commits(run.base, run.branch) if with_workers_commits else []
         if others or tree != await run.repo.tree_of(run.task.commit or run.base):
             await commit_tree(run, tree, others)
 
@@ -59,9 +55,8 @@ async def release(run: Run) -> None:
             await save_files(run, with_workers_commits=True)
             await rescue_edits(run)
         else:  # a merged result stands for the Worker's own commits, but not for what it stashed
-            keeper = run.workspace.worktree.keeper
-            await rescue_edits(run, *await keeper.workers_commits(run.base, "" if task.commit else task.branch))
-    elif not task.repo and run.has_worktree and await asyncio.to_thread(_holds_unkept_files, run.workspace.layout):
+            await rescue_edits(run, *await run.workspace.workers_commits(run.base, "" if task.commit else task.branch))
+    elif not task.repo and run.has_worktree and await _holds_unkept_files(run.workspace):
         run.note(f"Its scratch folder is kept: {run.workspace.path}")
         run.update(phase=None)
         return None
@@ -83,11 +78,11 @@ async def release(run: Run) -> None:
 async def _shelve(run: Run) -> None:
     """A task that has been left alone gives up its worktree. It can still be merged or resumed, from its branch."""
     if run.has_worktree:
-        loose = [path for path in await run.workspace.worktree.keeper.leftovers() if not path.endswith("/")]
+        loose = [path for path in await run.workspace.leftovers() if not path.endswith("/")]
         for path in loose[:_MOST_LOOSE_FILES]:
             with suppress(SagentError):  # it is too large, or no regular file
                 await keep(run, path)
-        await rescue_edits(run, *await run.workspace.worktree.keeper.workers_commits(run.base))
+        await rescue_edits(run, *await run.workspace.workers_commits(run.base))
         run.note("Its worktree was reclaimed after keep.worktree_days, with its ignored folders.")
     run.update(worktree=None)
     await run.workspace.remove()
@@ -99,10 +94,13 @@ async def _whole_snapshot(run: Run) -> str:
     return (await run.workspace.snapshot(run.base)).whole_tree
 
 
-def _holds_unkept_files(layout: Layout) -> bool:
-    files = (path.relative_to(layout.worktree) for path in layout.worktree.rglob("*") if not path.is_dir())
-    return any(not _is_copy(layout.worktree / file, layout.kept_files / file) for file in files)
-
-
-def _is_copy(original: Path, copy: Path) -> bool:
-    return copy.exists() and not original.is_symlink() and filecmp.cmp(original, copy, shallow=False)
+async def _holds_unkept_files(workspace: Workspace) -> bool:
+    names = await workspace.find(["**/*"])
+    if len(names) == MOST_FOUND or names != await workspace.plain_files(names):
+        return True
+    for name, copy in ((name, workspace.layout.kept_files / name) for name in names):
+        with suppress(RunnerError):
+            if copy.is_file() and copy.read_bytes() == await workspace.read(name):
+                continue
+        return True
+    return False

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sagent.errors import SagentError
 from sagent.records import Command, Task
@@ -17,6 +18,9 @@ from sagent.workspace.repository import Repository
 from sagent.workspace.session import Job, RunnerError
 from sagent.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from sagent.remote.workspace import Site
+
 SHOWN_OUTPUT = 8000
 TIMED_OUT, CANNOT_START = 124, 127  # as timeout(1) and the shell have them
 
@@ -28,12 +32,19 @@ class Ran:
 
 
 class Run:
-    def __init__(self, services: Services, id: str) -> None:
+    def __init__(self, services: Services, id: str, site: "Site | None" = None) -> None:
+        """`site` is where to look, if not where the task is."""
         self.services, self.store, self.id = services, services.store, id
-        task = self.task
+        task, env = self.task, services.settings.env
         self.settings = services.settings_for(task)
-        self.gate = TaskGate(services, task)
-        self.workspace = Workspace(Layout(services.home, task, self.settings), task, self.gate, services.settings.env)
+        self.gate, layout = TaskGate(services, task), Layout(services.home, task, self.settings)
+        if site or task.machine:
+            from sagent.remote.workspace import RemoteWorkspace
+
+            site = site or services.fleet.site_of(task, task.machine)
+            self.workspace: Workspace = RemoteWorkspace(layout, task, self.gate, env, site)
+        else:
+            self.workspace = Workspace(layout, task, self.gate, env)
 
     @property
     def task(self) -> Task:
@@ -61,7 +72,7 @@ class Run:
 
     @property
     def has_worktree(self) -> bool:
-        return bool(self.task.worktree) and self.workspace.path.is_dir()
+        return bool(self.task.worktree) and self.workspace.exists
 
     def update(self, **changes: object) -> Task:
         return self.store.tasks.update(self.id, **changes)

@@ -20,6 +20,7 @@ from sagent.store import Store
 from sagent.vault import KeyringUnavailable, Vault
 from sagent.worker.budget import Budget
 from sagent.worker.conflicts import Conflicts
+from sagent.worker.fleet import Fleet
 from sagent.worker.outages import Outages
 from sagent.worker.servers import Servers
 from sagent.workspace.probe import probe_sandbox
@@ -42,6 +43,7 @@ class Services:
         self.is_talking = self.is_linked = False
         self.is_paused = bool(store.mark("paused"))
         self.conflicts, self.servers = Conflicts(store), Servers(store, vault, access, self.secret_value)
+        self.fleet = Fleet(home, store, self.settings)
         self.approvers_env: dict[str, dict[str, str]] = {}  # by task: of the shell that allowed its outside command
         self._secrets: dict[str, str] = {}
         self._unread_secrets = [secret.vault_name for secret in store.secrets.all()]

@@ -67,7 +67,7 @@ def examine(*roots: Path) -> Iterator[tuple[Path, Skill | str]]:
 async def gather(run: Run) -> list[Skill]:
     """Those of its base commit; and for the owner's tasks, those of the checkout and the home folder too."""
     task, worktree, found = run.task, run.workspace.path, list[Skill]()
-    if task.repo and (paths := [str(file.relative_to(worktree)) for file in files_under(worktree)]):
+    if task.repo and (paths := sorted(await run.workspace.find([f"{place}/[!.]*/SKILL.md" for place in _PLACES]))):
         for path, content in (await run.repo.read(run.base, paths)).items():
             try:
                 found.append(read_skill(worktree / path, content or b""))
@@ -82,7 +82,7 @@ async def gather(run: Run) -> list[Skill]:
                 checkout and file.is_relative_to(checkout) and not folder.is_relative_to(checkout / file.parts[-4])
             )
             if isinstance(skill, Skill) and not is_astray and skill.name not in (each.name for each in found):
-                found.append(Skill(skill.name, skill.description, folder / file.name))
+                found.append(Skill(skill.name, skill.description, run.workspace.show(folder) / file.name))
     return [skill for skill in {skill.name: skill for skill in reversed(found)}.values() if skill.description][::-1]
 
 

@@ -1,6 +1,7 @@
 """The person takes a task's worktree over, and hands it back."""
 
 from sagent.errors import SagentError
+from sagent.machine import HERE
 from sagent.records import Action, FeedItem, Phase, Task
 from sagent.text import clip, listed
 from sagent.worker import checkpoints
@@ -19,6 +20,9 @@ async def take(services: Services, control: Control, task: Task) -> Task:
         raise SagentError(
             f"{task.id} is {task.state}, and has no worktree to take.", f"See `sagent tasks why {task.id}`."
         )
+    if task.machine or task.site not in ("", HERE):
+        cause = f"{task.id}'s worktree is on {task.machine or task.on}."
+        raise SagentError(cause, f"`sagent machine move {task.id} --to here` brings it.")
     text = f"You have taken over {task.id} ({task.title}). Hand it back?"
     item = FeedItem(kind="approval", text=text, task=task.id, repo=task.repo, action=Action("hand back", ""))
     run = Run(services, task.id)

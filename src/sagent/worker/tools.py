@@ -32,6 +32,7 @@ _LONGEST_REPORT, _LONGEST_OUTSIDE = 30_000, 2000
 class WorkerTools:
     def __init__(self, run: Run, jobs: Jobs, patience: Callable[[], float], checkpointing: Checkpointing) -> None:
         self._run, self._jobs, self._patience, self._checkpointing = run, jobs, patience, checkpointing
+        self._instructed: set[str] | None = None
 
     def all(self) -> list[Tool]:
         writing = [] if self._run.task.read_only else [Tool(self.write), Tool(self.edit)]
@@ -60,7 +61,7 @@ class WorkerTools:
             await self._jobs.wait([job], self._patience())
         elif action == "output":  # a moment, in which to see whether it shows any sign of life
             await self._jobs.wait([job], _GLANCE_SECONDS)
-        elif job.session.alive:
+        else:
             await job.stop()
         return await self._jobs.describe(job)
 
@@ -171,7 +172,9 @@ class WorkerTools:
     async def _enter(self, paths: list[str]) -> None:
         """A folder's own instructions are read with this step's results, and stand from then on."""
         run, task = self._run, self._run.task
-        for folder in instructions.unread_folders(run.store, task, str(run.workspace.path), paths) if task.repo else ():
+        if self._instructed is None:
+            self._instructed = await instructions.folders_with_any(run.repo, run.base) if task.repo else set()
+        for folder in instructions.unread_folders(run.store, task, str(run.workspace.path), paths, self._instructed):
             text = run.services.access.mask(await instructions.instructions_in(run.repo, run.base, [folder]))
             if text:
                 run.store.letters.post(run.id, "brief", text, instructions.key_of(task, folder))

@@ -118,6 +118,7 @@ async def revert(services: Services, control: Control, task: Task, by: str) -> N
         raise Paused
     tiers.require_possible(store, task, f"revert {task.id} in {task.base}")
     async with merging_in(services, task.repo) as lock:
+        await services.fleet.refresh(task.repo, task.origin.shell, must=True)
         head = await repo.head()
         if task.uncommitted and head.branch != task.base:
             raise SagentError(f"{task.id} edited your files on {task.base}.", "Switch back, then undo again.")
@@ -145,11 +146,7 @@ async def revert(services: Services, control: Control, task: Task, by: str) -> N
             note = f"It was undone. `git cherry-pick {task.commit[:8]}` brings it back."
             await repo.git("update-ref", f"refs/sagent/undone/{task.id}", task.commit)
             try:
-                await (
-                    landing.land_files(repo, tip, commit, lock)
-                    if task.uncommitted
-                    else landing.land_commit(repo, task.base or "", tip, commit, lock)
-                )
+                await services.fleet.land(repo, None if task.uncommitted else task.base, tip, commit, lock)
             except (landing.BaseMoved, SagentError) as error:
                 store.audit.settle(task.id, "revert", "refused")
                 raise (

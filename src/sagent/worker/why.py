@@ -1,8 +1,10 @@
 """A task's state, explained from its record. No model is asked."""
 
+from sagent.machine import HERE
 from sagent.records import Phase, State, Task
 from sagent.text import ago, counted, in_dollars, listed, one_line
 from sagent.worker.order import awaits
+from sagent.worker.placing import machine_awaited_by
 from sagent.worker.services import Services
 
 _PHASES = {
@@ -44,6 +46,10 @@ def _reason(services: Services, task: Task) -> str:
     store = services.store
     if task.state is State.QUEUED and services.is_paused:
         return "sagent is paused, until `sagent resume`."
+    if task.state is State.QUEUED and task.site not in ("", HERE):
+        return f"It waits for a slot on {task.site}."
+    if task.state is State.WAITING and (machine := machine_awaited_by(services, task)):
+        return f"It waits for {machine}, which is away. `sagent machine move {task.id}` lets it go on elsewhere."
     if task.state is State.QUEUED:
         in_line, most = list(store.tasks.runnable(True)), services.settings.config.workers.max
         ahead = in_line.index(task.id) if task.id in in_line else 0

@@ -29,7 +29,6 @@ class Worker:
     def __init__(self, run: Run, history: History, checkpointing: Checkpointing, known: list[skills.Skill]) -> None:
         self._run, self._store, self._history, self._checkpointing = run, run.store, history, checkpointing
         self.jobs, self._skills = Jobs(run), known
-        run.workspace.skills = [each.file.parent for each in known if not each.file.is_relative_to(run.workspace.path)]
         self._watchdog = Watchdog(run, self.jobs)
         self.news: list[str] = []
         self._clock = asyncio.get_running_loop().time  # it stands still while the machine sleeps
@@ -126,7 +125,7 @@ class Worker:
     def _shown(self, letter: Letter) -> str:
         text, most = letter.text, min(_LETTER_TOKENS, self.window_tokens() // 4)
         if tokens_in(text) > most:
-            file = self._run.workspace.share(f"message-{letter.id}.txt", text)
+            file = self._run.workspace.share(f"message-{letter.id}.txt", text.encode())
             text = fit(text, most // 2, f"all of it is in {file}, and in the pages of {self._run.id}")
         return f"## Message from the person\n{text}" if letter.kind == "steer" else text
 

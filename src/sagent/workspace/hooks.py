@@ -10,12 +10,11 @@ from sagent.workspace.repository import Repository
 @dataclass(frozen=True)
 class Hook:
     path: Path
-    needs: list[Path]  # what the sandbox must show for it
+    needs: Path | None  # what the sandbox must show for it
 
 
 async def find_pre_commit(repo: Repository, worktree: Path) -> Hook | None:
-    listing = await repo.git("rev-parse", "--path-format=absolute", "--git-common-dir")
-    common = Path(listing)
+    common = await repo.common_folder()
     # The daemon's git has hooks turned off on its command line, so the person's own value is the one before that.
     *configured, _ = (await repo.git("config", "-z", "--type=path", "--get-all", "core.hooksPath")).split("\0")[:-1]
     folder = repo.root / configured[-1] if configured else common / "hooks"
@@ -23,5 +22,5 @@ async def find_pre_commit(repo: Repository, worktree: Path) -> Hook | None:
         return None
     script = (folder / "pre-commit").resolve()
     if script.is_relative_to(repo.root) and not script.is_relative_to(common):
-        return Hook(worktree / script.relative_to(repo.root), [])
-    return Hook(script, [script.parent if script.parent == common / "hooks" else script])
+        return Hook(worktree / script.relative_to(repo.root), None)
+    return Hook(script, script.parent if script.parent == common / "hooks" else script)

@@ -144,7 +144,7 @@ class Keeper:
             output.seek(0)
             lines = list(iter(lambda: output.readline(5000).decode(errors="replace").rstrip("\n"), ""))
             if output.tell():
-                await self._repo.git("unpack-objects", "-q", "--strict", stdin=output)
+                await self._repo.take_in(output)
         return lines
 
     async def _run(self, script: str, *arguments: str | Path, stdout: IO[bytes] | None = None) -> bytes:

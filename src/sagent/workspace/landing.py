@@ -37,7 +37,12 @@ async def contains(repo: Repository, tip: str, commit: str) -> bool:
     return await repo.git.succeeds("merge-base", "--is-ancestor", commit, tip)
 
 
-async def land_commit(repo: Repository, branch: str, tip: str, commit: str, lock: int) -> None:
+async def land(repo: Repository, branch: str | None, tip: str, commit: str, lock: int) -> None:
+    """On a branch; or with none, in the person's files."""
+    await (_land_commit(repo, branch, tip, commit, lock) if branch else _land_files(repo, tip, commit, lock))
+
+
+async def _land_commit(repo: Repository, branch: str, tip: str, commit: str, lock: int) -> None:
     """Move a branch from `tip` to its child `commit`. Git changes every file or none, and keeps the person's edits."""
     if await repo.git.resolve(f"refs/heads/{branch}") != tip:
         raise BaseMoved
@@ -54,7 +59,7 @@ async def land_commit(repo: Repository, branch: str, tip: str, commit: str, lock
     _explain(finished)
 
 
-async def land_files(repo: Repository, tip: str, commit: str, lock: int) -> None:
+async def _land_files(repo: Repository, tip: str, commit: str, lock: int) -> None:
     """Apply the change from `tip` to `commit` to the person's files, leaving their index and branch as they are."""
     async with repo.working_tree() as (git, tree):
         changes = await repo.changes(tip, commit)

@@ -15,6 +15,11 @@ from sagent.workspace.sandbox.view import View
 from sagent.workspace.toolchains import Toolchains, find_toolchains
 
 
+def folder_of(task: Task) -> str:
+    """Ids begin again if the database is ever removed, and a new task must not meet an old one's files."""
+    return f"{task.id}-{zlib.crc32(task.created.encode()) & 0xFFFFFF:06x}"
+
+
 class Layout:
     def __init__(self, home: Home, task: Task, settings: RepoSettings) -> None:
         self.settings = settings
@@ -23,15 +28,13 @@ class Layout:
         self.checkout = Path(task.repo) if task.repo else None
         self._sagent = home
 
-        # Ids begin again if the database is ever removed, and a new task must not meet an old one's files.
-        name = f"{task.id}-{zlib.crc32(task.created.encode()) & 0xFFFFFF:06x}"
-        self.root = home.work / name
+        self.root = home.work / (name := folder_of(task))
         self.worktree = self.root / (re.sub(r"[^\w.-]", "-", self.checkout.name).strip(".-") if self.checkout else "")
         self.worktree = self.root / "scratch" if self.worktree == self.root else self.worktree
         self.own = self.root / ".sagent"
         self.given = self.own / "given"  # written by the daemon, read in the sandbox
         # Once a sandbox has been able to write a folder, the daemon only ever removes it.
-        self.home, self.temporary = self.own / "home", self.own / "tmp"
+        self.home, self.agents_home, self.temporary = self.own / "home", self.own / "agent", self.own / "tmp"
         self.workers_git, self.keepers_git = self.own / "git", self.own / "keeper"
         self.repository = fingerprint(main_checkout(self.checkout)) if self.checkout else "scratch"
         # What someone else's words set going must not leave anything for the owner's tasks to install.
@@ -41,7 +44,7 @@ class Layout:
     def make(self) -> None:
         for folder in (self._sagent.work, self._sagent.data / "cache"):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for folder in (self.worktree, self.given, self.home, self.temporary, self.cache):
+        for folder in (self.worktree, self.given, self.home, self.agents_home, self.temporary, self.cache):
             folder.mkdir(parents=True, exist_ok=True)
 
     @cached_property

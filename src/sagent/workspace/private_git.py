@@ -12,22 +12,27 @@ _CARRIED = r"^(user\.(name|email)|core\.(autocrlf|eol|filemode|symlinks|ignoreca
 _LFS = '[filter "lfs"]\nprocess = git-lfs filter-process\nrequired = true\n[lfs]\nskipDownloadErrors = true\n'
 
 
-async def lay_out(layout: Layout, repo: Repository, common: Path, branch: str | None, base: str) -> None:
+async def carried_from(repo: Repository, common: Path) -> tuple[dict[str, str], bytes]:
+    """The few settings of the person's that a task's git needs, and what they have git ignore."""
     listing = os.fsdecode((await repo.git.attempt("config", "-z", "--get-regexp", _CARRIED)).output)
     settings = {key: value or "true" for key, _, value in (item.partition("\n") for item in listing.split("\0")[:-1])}
+    home = repo.git.env["HOME"]
+    default = f"{repo.git.env.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/ignore"
+    own_excludes = repo.root / re.sub(r"^~(?=/)", lambda _: home, settings.pop("core.excludesfile", default))
+    return settings, b"\n".join(file.read_bytes() for file in (own_excludes, common / "info/exclude") if file.is_file())
+
+
+async def lay_out(layout: Layout, repo: Repository, common: Path, branch: str | None, base: str) -> None:
+    settings, excludes = await carried_from(repo, common)
     refs = await repo.git.output(
         "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"
     )
-
-    home = layout.shell["HOME"]
-    default = f"{layout.shell.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/ignore"
-    own_excludes = repo.root / re.sub(r"^~(?=/)", lambda _: home, settings.pop("core.excludesfile", default))
-    excludes = [file.read_bytes() for file in (own_excludes, common / "info/exclude") if file.is_file()]
-    (layout.given / "exclude").write_bytes(b"\n".join([*map(str.encode, LITTER), *excludes, b""]))
+    (layout.given / "exclude").write_bytes(b"\n".join([*map(str.encode, LITTER), excludes, b""]))
 
     identity = {"user.name": "sagent", "user.email": "sagent@localhost"}
     identity = {key: settings.pop(key, stand_in) for key, stand_in in identity.items()}
-    (layout.home / ".gitconfig").write_bytes(_config(identity))
+    for home in (layout.home, layout.agents_home):
+        (home / ".gitconfig").write_bytes(_config(identity))
     settings |= {"core.excludesfile": str(layout.given / "exclude"), "core.bare": "false", "gc.auto": "0"}
     if len(base) > 40:
         settings |= {"core.repositoryformatversion": "1", "extensions.objectformat": "sha256"}

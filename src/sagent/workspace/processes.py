@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -24,6 +25,13 @@ class Finished:
     @property
     def text(self) -> str:
         return self.output.decode(errors="replace").strip()
+
+
+def watch_children() -> None:
+    """Else Python 3.11 starts a thread for each, which stalls the loop."""
+    if sys.version_info < (3, 12) and sys.platform == "linux":
+        asyncio.set_child_watcher(watcher := asyncio.PidfdChildWatcher())
+        watcher.attach_loop(asyncio.get_running_loop())
 
 
 async def run(

@@ -69,6 +69,14 @@ class Gate(Protocol):
         """Return once a request that holds a secret may go out, or raise `Refused`."""
 
 
+class Outlet(Protocol):
+    """Where a sandbox's connections go."""
+
+    async def serve(self, listener: socket.socket, forward_to: int | None = None) -> None: ...
+
+    def close(self) -> None: ...
+
+
 def is_private(address: Address) -> bool:
     if address in _NAT64:
         address = ipaddress.IPv4Address(int(address) & 0xFFFFFFFF)
@@ -99,8 +107,7 @@ class Proxy:
         self._connections: set[asyncio.Task[None]] = set()
 
     async def serve(self, listener: socket.socket, forward_to: int | None = None) -> None:
-        handle = partial(self._forward, forward_to) if forward_to else self._proxy
-        self._servers.append(await asyncio.start_server(partial(self._accept, handle), sock=listener))
+        self._servers.append(await asyncio.start_server(partial(self.accept, forward_to), sock=listener))
 
     def close(self) -> None:
         for server in self._servers:
@@ -108,9 +115,9 @@ class Proxy:
         for connection in self._connections:
             connection.cancel()
 
-    def _accept(
-        self, handle: Callable[[Reader, Writer, ExitStack], Awaitable[None]], reader: Reader, writer: Writer
-    ) -> None:
+    def accept(self, forward_to: int | None, reader: Reader, writer: Writer) -> None:
+        handle = partial(self._forward, forward_to) if forward_to else self._proxy
+
         async def serve() -> None:
             with ExitStack() as closing, suppress(OSError, h11.ProtocolError, asyncio.IncompleteReadError, zlib.error):
                 closing.callback(writer.close)

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from sagent.errors import SagentError
 from sagent.workspace.git import Git
@@ -56,6 +57,24 @@ class Repository:
 
     async def current_branch(self) -> str | None:
         return await self.git("branch", "--show-current") or None
+
+    async def common_folder(self) -> Path:
+        return Path(await self.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+
+    async def submodules(self, commit: str) -> list[tuple[str, str, "Repository | None"]]:
+        """Each one's path and commit, and the person's copy if it has that commit."""
+        found = []
+        for entry in (await self.git("ls-tree", "-r", "-d", "-z", commit)).split("\0"):
+            if entry.startswith("160000"):
+                description, _, path = entry.partition("\t")
+                pinned, git = description.split()[2], Git(self.root / path, self.git.env)
+                has_it = os.path.lexists(git.folder / ".git") and await git.resolve(f"{pinned}^{{commit}}")
+                found.append((path, pinned, Repository(git.folder, git.env) if has_it else None))
+        return found
+
+    async def take_in(self, pack: bytes | IO[bytes]) -> None:
+        """Objects from a sandbox or another machine, which git checks strictly."""
+        await self.git("unpack-objects", "-q", "--strict", stdin=pack)
 
     async def read(self, commit: str, paths: Sequence[str]) -> dict[str, bytes | None]:
         """What those of the paths that exist hold, through symbolic links. A folder holds None."""

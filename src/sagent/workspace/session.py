@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from sagent.errors import SagentError
 from sagent.text import one_line, readable_output, storable
@@ -35,11 +35,15 @@ class SandboxEnded(SagentError):
         super().__init__("The sandbox ended, and its background jobs with it.", "The next call starts a fresh one.")
 
 
+class Runner(Protocol):
+    async def call(self, verb: str, **arguments: object) -> Any: ...
+
+
 @dataclass
 class Job:
     name: str
     command: str
-    session: "Session"
+    session: Runner
     exit: "asyncio.Future[int]"
 
     async def output(self) -> tuple[str, str]:
@@ -48,7 +52,8 @@ class Job:
         return readable_output(str(text)), storable(str(log))
 
     async def stop(self) -> None:
-        await self.session.call("stop", job=self.name)
+        with suppress(SandboxEnded):
+            await self.session.call("stop", job=self.name)
         await asyncio.wait([self.exit], timeout=_ANSWER_SECONDS)
 
 

@@ -13,7 +13,6 @@ from sagent.errors import SagentError
 from sagent.paths import replace_file
 from sagent.text import listed, one_line
 from sagent.workspace import private_git
-from sagent.workspace.git import Git
 from sagent.workspace.keeper import Keeper
 from sagent.workspace.layout import Layout
 from sagent.workspace.processes import run
@@ -34,8 +33,9 @@ class Facts:
 
 
 class Worktree:
-    def __init__(self, layout: Layout, repo: Repository) -> None:
-        self.layout, self.repo = layout, repo
+    def __init__(self, layout: Layout, repo: Repository, is_registered: bool = True) -> None:
+        """On another machine none is registered in the repository, since its branch is with the daemon."""
+        self.layout, self.repo, self._is_registered = layout, repo, is_registered
         self._file = layout.own / "facts.json"
         self.facts = Facts(**json.loads(self._file.read_bytes())) if self._file.exists() else Facts()
         self._registry = _registry_locks.setdefault(layout.repository, asyncio.Lock())
@@ -57,9 +57,9 @@ class Worktree:
         if layout.root.exists():  # an earlier try was interrupted
             await self.remove()
         layout.make()
-        common = Path(await self.repo.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+        common = await self.repo.common_folder()
         self.facts = Facts(base, borrowed=[str(store) for store in private_git.object_stores(common / "objects")])
-        if branch:
+        if branch and self._is_registered:
             async with self._registry:
                 flags = ("--quiet", "--no-checkout", "--no-track")
                 await self.repo.git("worktree", "add", *flags, "-B", branch, layout.worktree, commit)
@@ -77,7 +77,11 @@ class Worktree:
         pointer = self.layout.worktree / ".git"
         if pointer.is_symlink() or not pointer.exists():
             pointer.unlink(missing_ok=True)
-            pointer.write_bytes(os.fsencode(f"gitdir: {self.facts.git_dir or self.layout.workers_git}\n"))
+            # A person's git must never read the Worker's folder. Where there are mounts, the sandbox sees another.
+            stand_in = (
+                os.devnull if self.layout.sandbox.isolates and not self._is_registered else self.layout.workers_git
+            )
+            pointer.write_bytes(os.fsencode(f"gitdir: {self.facts.git_dir or stand_in}\n"))
 
     async def follow(self, base: str) -> list[str]:
         """Bring the submodules to where `base` has them, from the person's own copies."""
@@ -98,9 +102,9 @@ class Worktree:
         others = ["--not", *filter(None, known), f"--exclude=refs/heads/{branch}", "--glob=refs/*"]
         return (await self.repo.git("rev-list", "--ignore-missing", "--topo-order", *heads, *others, "--")).split()
 
-    async def copy_in(self, patterns: Sequence[str], mask: Callable[[str], str]) -> None:
+    async def copy_in(self, root: Path, patterns: Sequence[str], mask: Callable[[str], str]) -> None:
         """Bring ignored files from the checkout, less sagent's keys. No process of the task may be running."""
-        root, worktree = self.repo.root, self.layout.worktree
+        worktree = self.layout.worktree
         for source in (found for pattern in patterns for found in root.glob(pattern.strip("/"))):
             path = source.relative_to(root)
             target = worktree / path
@@ -109,7 +113,7 @@ class Worktree:
                 private_git.exclude(self.layout, [str(path)])
                 target.parent.mkdir(parents=True, exist_ok=True)
                 await _shell('cp -RHp -- "$1" "$2"', source, target)
-                await asyncio.to_thread(_mask_files, target, mask)
+                await asyncio.to_thread(mask_files, target, mask)
 
     async def remove(self) -> None:
         """A removal that git refuses (the person has locked the worktree, say) stops here."""
@@ -133,18 +137,14 @@ class Worktree:
         if not os.path.lexists(self.layout.worktree / prefix / ".gitmodules"):
             return []
         missing = []
-        for entry in (await repo.git("ls-tree", "-r", "-d", "-z", commit)).split("\0"):
-            if not entry.startswith("160000"):
-                continue
-            description, _, path = entry.partition("\t")
-            pinned, git = description.split()[2], Git(repo.root / path, repo.git.env)
-            if not (os.path.lexists(git.folder / ".git") and await git.resolve(f"{pinned}^{{commit}}")):
+        for path, pinned, own in await repo.submodules(commit):
+            if own is None:
                 missing.append(prefix + path)
                 continue
-            objects = Path(await git("rev-parse", "--path-format=absolute", "--git-path", "objects"))
+            objects = Path(await own.git("rev-parse", "--path-format=absolute", "--git-path", "objects"))
             self.facts.borrowed = sorted({*self.facts.borrowed, *map(str, private_git.object_stores(objects))})
             await self.keeper.check_out_submodule(prefix + path, objects, pinned)
-            missing += await self._submodules(Repository(git.folder, git.env), pinned, f"{prefix}{path}/")
+            missing += await self._submodules(own, pinned, f"{prefix}{path}/")
         return missing
 
     async def _stored_elsewhere(self, base: str) -> list[str]:
@@ -155,7 +155,7 @@ class Worktree:
         return [f"Git LFS files are only pointers here. {fix}."] if b"filter=lfs" in attributes else []
 
 
-def _mask_files(top: Path, mask: Callable[[str], str]) -> None:
+def mask_files(top: Path, mask: Callable[[str], str]) -> None:
     for file in (top, *top.rglob("*")):
         if file.is_file() and not file.is_symlink() and (found := file.stat()).st_size < _LARGEST_MASKED:
             text = file.read_bytes().decode("latin-1")

@@ -28,6 +28,7 @@ async def opening(call: Call) -> Json:
         "conversation": await conversation(call, cursor + 1),
         "model": call.daemon.access.model("worker").value,
         "channels": call.daemon.channeling.views(),
+        "machines": call.daemon.docking.views(),
         "relay": call.daemon.relaying.view(),
         "paused": call.services.is_paused,
         "today": asdict(store.usage.of_day(today())),

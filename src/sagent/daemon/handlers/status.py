@@ -40,6 +40,7 @@ async def show(call: Call, with_disk: bool = False) -> Json:
         "feed": call.store.feed.count_open(),
         "relay": daemon.relaying.view(),
         "channels": daemon.channeling.views(),
+        "machines": daemon.docking.views(),
         "disk": await daemon.housekeeping.disk_use() if with_disk else None,
         "settings": settings
         | {key: {"value": found.value, "source": found.source or "default"} for key, found in chosen.items()},

@@ -14,6 +14,7 @@ from sagent.paths import repo_scope
 from sagent.protocol import Json
 from sagent.records import Command, Phase, State, Task
 from sagent.worker import announcing, dispatch, tiers
+from sagent.worker.placing import machine_awaited_by
 from sagent.worker.waiting import withdraw_result
 from sagent.workspace import publishing
 from sagent.workspace.environment import capture_shell
@@ -33,6 +34,7 @@ async def start(
     after: str | None = None,
     agent: str = "",
     attach: list[str] | None = None,
+    on: str = "",
 ) -> Json:
     await call.take_in(text)
     origin = call.origin()
@@ -44,6 +46,7 @@ async def start(
         origin=origin,
         model=model.strip(),
         agent=agent,
+        on=on,
         attachments=await call.attach(attach),
         after=after and call.store.tasks.get(after).id,
         read_only=read_only,
@@ -141,6 +144,8 @@ async def merge(call: Call, id: str, anyway: bool = False, commit: str | None = 
         return task if task.phase not in (Phase.MERGE, Phase.LAND) or task.state is State.WAITING else None
 
     task = await store.until(id, outcome)
+    if machine := machine_awaited_by(call.services, task):
+        raise SagentError(f"{id}'s merge waits for {machine}, which is away.", "It goes on when that returns.")
     if task.state is State.WAITING:
         items = ", ".join(store.feed.awaited_by(id))
         raise SagentError(

@@ -1,0 +1,93 @@
+"""The other machines, as tasks see them: which are there, and which may run what."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sagent.config.live import Settings
+from sagent.config.schema import RepoSettings
+from sagent.errors import SagentError
+from sagent.machine import HERE, Machine, MachineAway
+from sagent.paths import Home, repo_scope
+from sagent.records import Task
+from sagent.store import Store
+from sagent.workspace import landing
+from sagent.workspace.repository import Repository
+
+if TYPE_CHECKING:
+    from sagent.remote.connection import Connection
+    from sagent.remote.workspace import Site
+
+
+class Fleet:
+    def __init__(self, home: Home, store: Store, settings: Settings) -> None:
+        self._home, self._store, self._settings = home, store, settings
+        self.connections: dict[str, Connection] = {}
+        self.expected = {machine.name for machine in store.machines.all()}  # they have had no time to connect yet
+
+    def site_of(self, task: Task, name: str, connection: "Connection | None" = None) -> "Site":
+        from sagent.remote.workspace import Site
+
+        machine, (owner, checkout) = self._store.machines.find(name), self.original_of(task.repo)
+        return Site(
+            machine or Machine(name=name, nats=""), connection or self.connections.get(name), checkout * (owner == name)
+        )
+
+    def original_of(self, repo: str | None) -> tuple[str, str]:
+        """The machine whose checkout this is a copy of, and its path there; empty for any other repository."""
+        if not (repo and Path(repo).is_relative_to(self._home.copies)):
+            return "", ""
+        machine, *parts = Path(repo).relative_to(self._home.copies).parts
+        return machine, str(Path("/", *parts))
+
+    def may_use(self, machine: Machine, repo: str | None) -> bool:
+        return repo is None or repo_scope(repo) in machine.repos or self.original_of(repo)[0] == machine.name
+
+    def why_only_here(self, task: Task, settings: RepoSettings) -> str:
+        if task.agent:
+            return "An outside agent needs its login"
+        if settings.sandbox == "off":
+            return "This repository has its sandbox off"
+        if settings.lfs and not self.original_of(task.repo)[0]:
+            return "This repository's Git LFS files are not sent anywhere"
+        return "A monitor's task was not asked for" if task.monitor else ""
+
+    def site_for(self, task: Task, settings: RepoSettings) -> str:
+        """Where a new task must run. Unless it says, that is where its repository is."""
+        wish, obstacle = task.on.strip().lower(), self.why_only_here(task, settings)
+        if wish == HERE or (obstacle and not wish):
+            return wish
+        usual = self._settings.config.machines.default.lower()
+        named = [machine for machine in self._store.machines.all() if machine.answers_to(wish or usual)]
+        if not wish:
+            return self.original_of(task.repo)[0] or usual * any(self.may_use(each, task.repo) for each in named)
+        if not named:
+            raise SagentError(f"No machine has the name or label {wish[:40]}.", "`sagent machine list` shows them.")
+        if obstacle:
+            raise SagentError(f"{obstacle}, so its task runs only beside the daemon.", "Leave out --on.")
+        if not any(self.may_use(machine, task.repo) for machine in named):
+            fix = f"`sagent machine allow {named[0].name}` lets it, and sends its code there."
+            raise SagentError(f"This repository may not use {named[0].name}.", fix)
+        return wish
+
+    async def refresh(self, repo: str | None, shell: dict[str, str], must: bool = False) -> None:
+        """If it is a copy. While its machine is away, it is as it was last seen."""
+        name, checkout = self.original_of(repo)
+        if name:
+            from sagent.remote import copies
+
+            with suppress(*[] if must else [MachineAway]):
+                await copies.refresh(self._connection(name), checkout, Path(repo or ""), shell)
+
+    async def land(self, repo: Repository, branch: str | None, tip: str, commit: str, lock: int) -> None:
+        name, checkout = self.original_of(str(repo.root))
+        if not name:
+            return await landing.land(repo, branch, tip, commit, lock)
+        from sagent.remote import copies
+
+        return await copies.land(self._connection(name), checkout, repo, branch, tip, commit)
+
+    def _connection(self, name: str) -> "Connection":
+        if name not in self.connections:
+            raise MachineAway(name)
+        return self.connections[name]

@@ -1,0 +1,54 @@
+"""Which of the tasks in line go to other machines, and which must wait for one."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from sagent.machine import HERE, Machine
+from sagent.records import Phase, State, Task
+from sagent.worker.order import awaits
+from sagent.worker.services import Services
+
+
+def place(services: Services, ids: Iterable[str], busy: Counter[str]) -> Iterator[tuple[str, str]]:
+    """For those of these tasks that can start elsewhere now, the machine. `busy` is the slots in use on each."""
+    store, fleet = services.store, services.fleet
+    machines = [machine for machine in store.machines.all() if machine.name in fleet.connections]
+    for task in map(store.tasks.get, ids):
+        free = [machine for machine in machines if task.read_only or busy[machine.name] < machine.announced.slots]
+        if not task.site and (not task.repo or fleet.why_only_here(task, services.settings_for(task))):
+            continue
+        if able := [machine for machine in free if _suits(services, machine, task.site, task.repo)]:
+            chosen = min(able, key=lambda machine: busy[machine.name] / machine.announced.slots)
+            busy[chosen.name] += not task.read_only
+            yield task.id, chosen.name
+
+
+def open_sites(services: Services, busy: Counter[str]) -> tuple[set[str], int]:
+    """The names and labels of the machines with a free slot, and how many those have."""
+    machines = (m for m in services.store.machines.all() if m.name in services.fleet.connections)
+    free = {machine: slots for machine in machines if (slots := machine.announced.slots - busy[machine.name]) > 0}
+    return {site for machine in free for site in (machine.name, *machine.announced.labels)}, sum(free.values())
+
+
+def machine_awaited_by(services: Services, task: Task) -> str | None:
+    if task.state is not State.WAITING or services.store.feed.awaited_by(task.id) or awaits(services.store, task):
+        return None
+    owner, _ = services.fleet.original_of(task.repo)
+    is_landing = task.merging_from and owner and owner not in services.fleet.connections
+    return owner if is_landing else task.machine or task.on or None
+
+
+def park_stranded(services: Services) -> None:
+    """Those that no machine within reach can run."""
+    store, fleet = services.store, services.fleet
+    if bound := store.tasks.queued_elsewhere():
+        machines = [m for m in store.machines.all() if m.name in fleet.connections or m.name in fleet.expected]
+        with store.transaction():
+            for (site, repo), ids in bound.items():
+                for id in () if any(_suits(services, machine, site, repo) for machine in machines) else ids:
+                    if store.tasks.get(id).phase in (Phase.WORK, Phase.PROVE):
+                        store.tasks.update(id, state=State.WAITING)
+
+
+def _suits(services: Services, machine: Machine, site: str, repo: str | None) -> bool:
+    return site != HERE and (not site or machine.answers_to(site)) and services.fleet.may_use(machine, repo)
