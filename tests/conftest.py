@@ -55,6 +55,8 @@ def pytest_runtest_makereport(item):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("here") and item.config.getoption("on_machine"):
+        pytest.skip("it is about the daemon's own machine")
     if item.get_closest_marker("long") and not item.config.getoption("long"):
         pytest.skip("it runs with --long")
     for marker in item.iter_markers("needs"):

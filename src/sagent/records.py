@@ -354,7 +354,7 @@ class Task:
     @property
     def site(self) -> str:
         """Where it must run next."""
-        return (self.machine or "here") if self.worktree else self.on
+        return (self.machine or "here") if self.worktree or self.state is State.WORKING else self.on
 
     @property
     def trusted_title(self) -> str:

@@ -7,6 +7,7 @@ import signal
 import time
 from pathlib import Path
 
+import pytest
 from harness import ADDS, FIX, FIXED, Hold, bash, done, poll, processes_with, write
 
 from sagent.scripted.script import Answer, call
@@ -88,6 +89,7 @@ def test_during_the_check_of_a_merge(world):
     assert world.repo.git("rev-parse", "HEAD^") == tip
 
 
+@pytest.mark.here
 def test_while_git_lands_the_merge(world):
     """The git that changes the checkout outlives the daemon, and the next daemon waits for it."""
     go = world.root / "go"
@@ -146,6 +148,7 @@ def test_a_frozen_daemon_retries_its_dead_stream(world):
     assert waiting.wait(60) == 0
 
 
+@pytest.mark.here
 def test_between_moving_the_branch_and_recording_it(world):
     pause = f"test -e {world.root}/paused || {{ touch {world.root}/paused; sleep 1; }}"
     world.shim("git", f'case "$*" in *hooksPath*read-tree*) {pause};; esac\nexec {shutil.which("git")} "$@"')

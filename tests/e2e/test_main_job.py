@@ -56,6 +56,7 @@ def test_three_fixes_are_asked_for_checked_and_merged(world, api):
     assert len(world.router_requests) == router_calls
 
 
+@pytest.mark.here
 def test_a_task_has_the_fields_of_the_interface(world):
     task = world.task("Fix add", FIX, done("It subtracted."), check=ADDS)
 
@@ -84,6 +85,7 @@ def test_a_task_has_the_fields_of_the_interface(world):
     assert world.run("tasks").stdout.splitlines()[1].split()[:3] == ["t1", "ready", "app"]
 
 
+@pytest.mark.here
 def test_tasks_beyond_the_limit_queue_and_a_new_limit_applies_at_once(world):
     world.run("config", "set", "workers.max", "1")
     holds = [Hold(done()) for _ in range(3)]

@@ -141,6 +141,7 @@ def test_two_merges_at_once_both_land(world):
 
 
 @pytest.mark.parametrize("moved", [False, True])
+@pytest.mark.here
 def test_what_lands_is_what_was_offered_and_later_edits_are_rescued(world, ready, moved):
     worktree = Repo(Path(ready["worktree"]), world.env)
     worktree.git("switch", "-q", "--detach")
@@ -174,6 +175,7 @@ def test_a_dropped_task_keeps_its_work_on_its_branch(world):
     assert "was dropped" in world.refusal("tasks", "tell", id, "Go on")
 
 
+@pytest.mark.here
 def test_a_removal_that_git_refuses_is_reported_and_not_forced(world, ready):
     world.repo.git("worktree", "lock", ready["worktree"])
 

@@ -107,6 +107,7 @@ def test_a_branch_of_the_same_name_is_not_touched(world):
     assert world.repo.git("rev-parse", "sagent/t1-fix-add") == world.repo.head
 
 
+@pytest.mark.here
 def test_a_branch_named_sagent_is_explained(world):
     world.repo.git("branch", "sagent")
 
@@ -144,6 +145,7 @@ def test_sagents_own_folder_must_not_show_in_the_repository(world):
     assert fix_and_merge(world, world.repo) == FIXED
 
 
+@pytest.mark.here
 def test_a_tasks_worktree_is_no_place_to_start_another(world):
     task = world.task("Fix add", FIX, done())
 

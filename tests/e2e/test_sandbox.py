@@ -39,6 +39,7 @@ def test_a_script_finds_no_key_and_writes_nothing_outside(world):
     assert [target for target in targets if target.exists()] == []
 
 
+@pytest.mark.here
 def test_file_tools_are_confined_too(world):
     secret = world.root / "secret.txt"
     secret.write_text("outside")
@@ -122,6 +123,7 @@ def test_nothing_in_a_worktree_runs_code_outside(world):
     assert (marker.exists(), world.repo.read("nested/a")) == (False, "b\n")
 
 
+@pytest.mark.here
 def test_toolchains_are_shown_without_their_credentials(world):
     home = Path(world.env["HOME"])
     files = {
@@ -186,6 +188,7 @@ def test_killing_every_process_does_not_end_the_task(world):
         ('while test "$1" != --chdir; do shift; done; shift 3; TMPDIR=$HOME exec "$@"', "is not safe"),
     ],
 )
+@pytest.mark.here
 def test_with_no_working_sandbox_a_task_is_refused(world, body, complaint):
     world.shim("bwrap", body)
 

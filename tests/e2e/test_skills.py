@@ -15,6 +15,7 @@ def skill(name, description, body="The body."):
     return f"---\nname: {name}\ndescription: {description}\n---\n{body}\n"
 
 
+@pytest.mark.here
 def test_skills_are_named_in_the_prompt_and_read_on_use_and_a_broken_one_is_explained(world):
     world.repo.commit({".agents/skills/release/SKILL.md": skill("release", ">\n  Cut a\n  release")})
     world.repo.write(

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from harness import ADDS, BUGGY, FIX, FIXED, Hold, bash, done, poll, processes_with, write
 
 from sagent.scripted.script import call
@@ -69,6 +70,7 @@ def test_a_retry_goes_back_no_further_than_the_person_last_saw_and_loses_nothing
     assert "by-hand" in world.repo.git("log", "--format=%T", "-c", "--name-only", "refs/sagent/checkpoints/t1-fix-add")
 
 
+@pytest.mark.here
 def test_nothing_runs_in_a_worktree_or_removes_it_while_the_person_has_it(world):
     worktree = Path(world.task("Fix add", FIX, done(), check=ADDS)["worktree"])
     world.ask("steps.take", id="t1")
@@ -84,6 +86,7 @@ def test_nothing_runs_in_a_worktree_or_removes_it_while_the_person_has_it(world)
     assert all(part in world.requests_of("Fix add")[-1].news for part in ("+by hand", "and the docs"))
 
 
+@pytest.mark.here
 def test_landed_work_is_reverted_says_what_stays_and_holds_what_was_built_on_it(world):
     world.task("Fix add", call("run_outside", command="echo deployed", reason="To see."), FIX, done())
     world.run("feed", "approve", "f1")
@@ -111,6 +114,7 @@ def test_landed_work_is_reverted_says_what_stays_and_holds_what_was_built_on_it(
     assert "Later changes to more are in the way" in world.refusal("tasks", "undo", "t2", "--yes")
 
 
+@pytest.mark.here
 def test_taking_over_pauses_the_worker_and_tells_it_what_changed(world):
     world.start("Long", write("one", "1\n"), bash("sleep 7172"), done())
     poll(lambda: processes_with("7172"))

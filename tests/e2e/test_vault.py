@@ -142,6 +142,7 @@ def test_an_approval_is_bound_to_the_headers_and_a_body_gets_the_value_only_by_t
     assert [said.split()[-1][:9] for said in own.seen] == ["c=sagent-", "c=real%2F"]
 
 
+@pytest.mark.here
 def test_an_approval_that_has_not_been_used_falls_to_the_persons_next_word(world):
     world.task("Deploy", call("run_outside", command=f"touch {world.root}/ran", reason="To deploy."), done())
     world.run("pause")
@@ -154,6 +155,7 @@ def test_an_approval_that_has_not_been_used_falls_to_the_persons_next_word(world
     assert [deed["outcome"] for deed in world.json("audit", "--task", "t1")] == ["withdrawn"]
 
 
+@pytest.mark.here
 def test_an_outside_command_runs_once_as_the_person_and_only_when_approved(world):
     ask = lambda command: call("run_outside", command=command, reason="It needs docker.")  # noqa: E731
     script = write("deploy.sh", f'echo "$WHO $SAGENT_API_KEY" | tee -a {world.root}/ran')

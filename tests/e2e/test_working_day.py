@@ -114,6 +114,7 @@ def test_private_settings_win_and_never_touch_the_repository(world):
 RED = "echo x >> $XDG_CACHE_HOME/runs; grep return calc.py; echo 'test_old failed'; exit 1"
 
 
+@pytest.mark.here
 def test_a_base_that_is_already_red_leaves_the_work_unproven(world):
     world.repo.commit({".sagent.toml": f'check = "{RED}"'})
 
@@ -270,6 +271,7 @@ def test_a_reports_files_are_kept_and_not_committed(world):
     assert (Path(task["files"][0]).read_text(), world.repo.git("ls-files")) == ("slow", "calc.py")
 
 
+@pytest.mark.here
 def test_a_task_uses_the_path_of_the_shell_that_asked(world):
     world.run("status")
     tools = Repo(world.root / "tools", world.env)
@@ -362,6 +364,7 @@ def test_a_base_that_was_red_for_a_passing_reason_is_tried_again(world):
 
 
 @pytest.mark.parametrize("sandbox", ["on", "off"])
+@pytest.mark.here
 def test_an_editable_install_outside_the_checkout_imports_the_worktree(world, sandbox):
     venv = world.root / "venv"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
@@ -385,6 +388,7 @@ def test_copied_files_and_variables_do_not_carry_sagents_key_in(world):
     assert world.repo.git("show", f"{task['commit']}:example") == "KEY=[sagent:hidden-key]\n[sagent:hidden-key]"
 
 
+@pytest.mark.here
 def test_resuming_from_a_shell_with_the_missing_tool_mends_the_setup(world):
     world.run("config", "set", "--here", "setup", "only-here")
     assert world.task("Fix add", FIX, done())["state"] == "failed"

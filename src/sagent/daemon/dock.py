@@ -22,11 +22,9 @@ from sagent.remote.invitation import Invitation, checked_name
 from sagent.remote.link import Link
 from sagent.text import counted, listed
 from sagent.vault import KeyringUnavailable
-from sagent.worker import moving
-from sagent.worker.order import awaits
+from sagent.worker import moving, placing
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
-from sagent.worker.waiting import wake
 from sagent.workspace.environment import capture_shell
 from sagent.workspace.layout import folder_of
 
@@ -121,18 +119,14 @@ class Dock:
         self._close_offer()
         self._fleet.expected.discard(self._name)
         self._fleet.connections[self._name] = connection
-        with self._store.transaction():
-            wake(self._store, [t.id for t in self._store.tasks.in_state(State.WAITING) if not awaits(self._store, t)])
+        placing.wake_stranded(self._store)
         log.info("%s has connected", self._name)
         self._set_trouble("")
         self._pool.fill()
 
     async def _take_stock(self, connection: Connection, folders: list[str]) -> None:
-        """Before any task runs there: what it has and should not, what it should have and lacks, and its checkouts."""
+        """Before any task runs there: what it has and should not, and its checkouts."""
         services, store, name = self._services, self._store, self._name
-        for task in store.tasks.on_machine(name):
-            if task.worktree and folder_of(task) not in folders:
-                moving.uproot(store, task, task.on)
         for folder in folders:
             try:
                 task = store.tasks.get(folder.partition("-")[0])

@@ -1,6 +1,7 @@
 """`sagent machine join`: staying connected to a daemon, and ending every sandbox whenever it is gone."""
 
 import asyncio
+import logging
 import os
 import signal
 import sys
@@ -35,6 +36,7 @@ class Joining:
 
     async def run(self) -> None:
         """Until it is interrupted. Only a first failure to reach NATS is taken for a mistake."""
+        logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of how nats-py closes TLS
         watch_children()
         await check_git_version(self._shell)
         await probe_sandbox(self._home, self._shell)

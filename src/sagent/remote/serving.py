@@ -42,6 +42,9 @@ class Serving:
 
     # A workspace
 
+    async def exists(self, workspace: Json) -> bool:
+        return self._hosted(workspace).exists
+
     async def run(self, workspace: Json, command: str, folder: str) -> tuple[str, str]:
         hosted, handle = self._hosted(workspace), os.urandom(8).hex()
         job = hosted.jobs[handle] = await hosted.run(command, folder)

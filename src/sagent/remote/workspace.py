@@ -42,11 +42,15 @@ class RemoteWorkspace(Workspace):
         self._has: set[str] = set()  # git objects that are known to be there, with all that they reach
         self._unsent_objects: set[str] = set()
         self._unsent_files = {file: file for file in layout.given.glob("*")}  # by their places in the layout
-        self._catching_up = asyncio.Lock()
+        self._catching_up, self._exists = asyncio.Lock(), True
 
     @property
     def exists(self) -> bool:
-        return True  # one that has gone is noticed when the machine connects
+        return self._exists
+
+    async def look(self) -> None:
+        with suppress(MachineAway):
+            self._exists = bool(await self._connection.link.call("exists", workspace=self._description()))
 
     async def create(self, branch: str | None, base: str, commit: str) -> list[str]:
         if not self._site.checkout:
@@ -54,13 +58,14 @@ class RemoteWorkspace(Workspace):
         self._unsent_objects |= {base, commit}
         files, self._unsent_files = self._unsent_files, {}  # making it empties its folder
         notes = await self._ask("create", branch=branch, base=base, commit=commit)
-        self._unsent_files |= files
+        self._unsent_files, self._exists = self._unsent_files | files, True
         if branch:
             await self.worktree.point_branch(branch, commit)
         return list(map(str, notes))
 
     async def create_scratch(self) -> None:
         await self._ask("create_scratch")
+        self._exists = True
         if self.layout.kept_files.exists():
             await self._send_file(self.layout.kept_files, self.layout.worktree)
 

@@ -8,7 +8,7 @@ from sagent.machine import MachineAway
 from sagent.records import FeedItem, Phase, State
 from sagent.worker.endings import fail, refuse_merge
 from sagent.worker.merge import merge
-from sagent.worker.moving import do_without_machine
+from sagent.worker.moving import do_without_machine, notice_loss
 from sagent.worker.proof import prove
 from sagent.worker.release import release, save
 from sagent.worker.run import Run
@@ -29,6 +29,8 @@ _PHASES = {
 async def live(services: Services, id: str, has_slot: bool) -> None:
     run = Run(services, id)
     try:
+        if run.task.worktree:
+            await notice_loss(run)
         while (task := run.task).phase and task.state is not State.WAITING:
             if task.phase in (Phase.WORK, Phase.PROVE) and not (has_slot or task.read_only):
                 return  # sent back by a merge: it queues like any other

@@ -22,6 +22,16 @@ _MOVED = (
 )
 
 
+async def notice_loss(run: Run) -> None:
+    """Someone may have deleted its folder on a machine, or the machine's whole disk."""
+    with suppress(SagentError):
+        await run.workspace.look()
+    if (task := run.task).machine and not run.workspace.exists:
+        with run.store.transaction():
+            uproot(run.store, task, task.on)
+            run.update(machine=task.machine)
+
+
 async def do_without_machine(run: Run) -> None:
     """What is under way waits. What is being put away is put away from its last checkpoint."""
     task = run.task

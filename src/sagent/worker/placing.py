@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from sagent.machine import HERE, Machine
 from sagent.records import Phase, State, Task
+from sagent.store import Store
 from sagent.worker.order import awaits
 from sagent.worker.services import Services
+from sagent.worker.waiting import wake
 
 
 def place(services: Services, ids: Iterable[str], busy: Counter[str]) -> Iterator[tuple[str, str]]:
@@ -21,6 +23,19 @@ def place(services: Services, ids: Iterable[str], busy: Counter[str]) -> Iterato
             chosen = min(able, key=lambda machine: busy[machine.name] / machine.announced.slots)
             busy[chosen.name] += not task.read_only
             yield task.id, chosen.name
+
+
+def machine_for(services: Services, task: Task) -> str:
+    """For what needs no slot. A merge may not need its machine either, so one that is away will do."""
+    if task.worktree or task.phase is Phase.RELEASE:
+        return task.machine
+    able = [m.name for m in services.store.machines.all() if task.on and _suits(services, m, task.on, task.repo)]
+    return max(able, key=services.fleet.connections.__contains__, default="")
+
+
+def wake_stranded(store: Store) -> None:
+    with store.transaction():
+        wake(store, [task.id for task in store.tasks.in_state(State.WAITING) if not awaits(store, task)])
 
 
 def open_sites(services: Services, busy: Counter[str]) -> tuple[set[str], int]:

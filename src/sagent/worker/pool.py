@@ -95,12 +95,12 @@ class Pool:
                 self.fill()
 
     def mind_absence(self, machine: str) -> None:
-        """Its tasks are interrupted, as by a restart, and wait."""
+        """Its tasks go back to the queue, as after a restart. Those that cannot do without it then wait."""
         with self._store.transaction():
             for id in [id for id, running in self._live.items() if running.machine == machine]:
                 self.interrupt(id)
                 if self._store.tasks.get(id).state is State.WORKING:
-                    self._store.tasks.update(id, state=State.WAITING)
+                    self._store.tasks.update(id, state=State.QUEUED)
         self.fill()
 
     def busy(self) -> Counter[str]:
@@ -158,8 +158,8 @@ class Pool:
         for task in (self._store.tasks.get(id) for id in self._startable(False) if id not in self._live):
             if task.phase in (Phase.WORK, Phase.PROVE) and task.site not in ("", HERE):
                 questions.append(task.id)
-            elif task.machine not in self._services.fleet.expected:
-                self._begin(task.id, task.machine * (task.site != HERE), False)
+            elif (machine := placing.machine_for(self._services, task)) not in self._services.fleet.expected:
+                self._begin(task.id, machine, False)
         if self._services.fleet.connections:
             self._fill_machines(questions)
 

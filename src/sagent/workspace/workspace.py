@@ -72,6 +72,9 @@ class Workspace:
 
     # Making it
 
+    async def look(self) -> None:
+        """Make sure of `exists`."""
+
     async def create(self, branch: str | None, base: str, commit: str) -> list[str]:
         """Returns what the person and the Worker should know."""
         return await self.worktree.create(branch, base, commit)

@@ -7,7 +7,7 @@ from sagent.daemon.views import task_view
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
-from sagent.worker import tiers
+from sagent.worker import placing, tiers
 
 
 async def invite(
@@ -38,6 +38,7 @@ async def allow(call: Call, name: str, is_allowed: bool = True) -> Json:
     await call.daemon.docking.move(
         [t for t in store.tasks.on_machine(machine.name) if not fleet.may_use(machine, t.repo)], ""
     )
+    placing.wake_stranded(store)
     call.daemon.pool.fill()
     return call.daemon.docking.view(machine.name)
 
