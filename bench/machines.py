@@ -4,11 +4,9 @@ import statistics
 import time
 from itertools import pairwise
 
-from overheads import fresh_world, row, timed
+from overheads import bash, call, done, fresh_world, poll, row, timed
 
-from harness import bash, done, poll  # isort: skip
 from outside.nats import Nats  # isort: skip
-from sagent.scripted.script import call  # isort: skip
 
 
 def step_time(world, on):

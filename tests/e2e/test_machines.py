@@ -172,8 +172,7 @@ def test_a_code_lets_in_one_machine_over_tls_with_a_login(world, tmp_path):
     with Nats(tmp_path, settings=secured, scheme="tls://s3cret@") as nats:
         assert "certificate" in invite(nats.url)
         assert (
-            "Authorization" in (said := invite(nats.url.replace("s3cret", "wrong"), "--ca", cert))
-            and "wrong" not in said
+            "your login" in (said := invite(nats.url.replace("s3cret", "wrong"), "--ca", cert)) and "wrong" not in said
         )
         box = nats.machine(world, "box", "--ca", cert, inviting=("--ca", cert))
         thief = Machine(world, "thief", box.code)

@@ -1,10 +1,13 @@
 """Real NATS servers on loopback, and machines that join through them."""
 
+import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
 
 from harness import poll
+
+PROGRAM = shutil.which("nats-server") or "/usr/sbin/nats-server"
 
 
 class Nats:
@@ -37,7 +40,7 @@ class Nats:
 
     def start(self, node):
         with (self.folder / f"n{node}.log").open("w") as log:
-            self.nodes[node] = subprocess.Popen(["nats-server", "-c", self.folder / f"n{node}.conf"], stderr=log)
+            self.nodes[node] = subprocess.Popen([PROGRAM, "-c", self.folder / f"n{node}.conf"], stderr=log)
         poll(lambda: "Server is ready" in self.log(node))
 
     def kill(self, node):
