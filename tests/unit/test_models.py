@@ -105,6 +105,25 @@ def test_retries_have_a_cap_and_honour_retry_after(endpoint, converse):
     assert (len(endpoint.requests), endpoint.requests[1].at - endpoint.requests[0].at >= 0.05) == (6, True)
 
 
+async def test_only_the_pictures_of_a_refused_request_are_left_out():
+    model, entries, seen = Model(mock.Mock(), "worker", mock.Mock()), [], []
+
+    async def complete(request, *_):
+        seen.append(pictures := [picture for entry in request.entries for picture in entry.pictures])
+        if "corrupt" in pictures:
+            raise Rejected("Could not process image")
+        if len(seen) == 4:
+            raise Outage("Overloaded", "Wait.")
+
+    with mock.patch.object(model, "_complete", complete):
+        for picture in ("corrupt", "a", "b", "c"):
+            entries.append(Result(picture, "A picture.", (picture,)))
+            with suppress(Outage):
+                await model.complete(Request("t1", "Prompt.", TOOLS, entries))
+
+    assert seen == [["corrupt"], [], ["a"], ["a", "b"], ["a", "b", "c"]]
+
+
 def test_a_redirect_is_not_followed(endpoint, converse):
     endpoint.script = lambda request: Failure(307, {}, {"location": f"{endpoint.url}/elsewhere/chat/completions"})
 
@@ -131,6 +150,8 @@ def test_a_redirect_is_not_followed(endpoint, converse):
         (None, {"code": 402, "message": "No credits"}, Outage),
         (None, {"message": "Upstream failed"}, Passing),
         (400, None, Rejected),
+        (404, {"message": "No endpoints found that support image input"}, Rejected),
+        (500, {"message": "image input is not supported"}, Rejected),
     ],
 )
 def test_errors_are_told_apart(status, body, kind):

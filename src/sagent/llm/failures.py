@@ -57,6 +57,7 @@ _NO_CREDIT = re.compile(
 )
 _BAD_KEY = re.compile(r"invalid_api_key|API key not valid|valid API key", re.IGNORECASE)
 _NO_MODEL = re.compile(r"model_not_found|not a valid model|model not exist", re.IGNORECASE)
+_NO_PICTURES = re.compile(r"support (for )?image|image.{0,20} not supported", re.IGNORECASE)  # also as a 404 or a 500
 
 
 def classify(status: int | None, body: object, url: str, model: str, key_source: str) -> ModelError:
@@ -75,6 +76,8 @@ def classify(status: int | None, body: object, url: str, model: str, key_source:
     if status == 401 or _BAD_KEY.search(whole):
         cause = f"{url} refused the key from {key_source}: {said}" if key_source else f"{url} needs a key."
         return Outage(cause, "Run `sagent setup`, or export a good key and run any sagent command.", url)
+    if _NO_PICTURES.search(said):
+        return Rejected(f"{model} takes no pictures: {said}")
     if status in (403, 404) or _NO_MODEL.search(whole):
         fix = "Check the address, the key's rights and the model with `sagent status`; change them with `sagent setup`."
         return Outage(f"{url} does not serve the model {model}: {said}", fix, f"{url} {model}")

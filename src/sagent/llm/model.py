@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Protocol
 from sagent.entries import Call, Reply, Result, Usage, as_text
 from sagent.llm import chat, prices, responses
 from sagent.llm.access import Access, Endpoint, Role
-from sagent.llm.failures import ModelError, Outage, OverBudget, Overflow, Passing, Paused, Rejected, classify
+from sagent.llm.failures import ModelError, Outage, Passing, Rejected, classify
 from sagent.llm.wire import Assembler, Request, StreamError, without_pictures
 from sagent.records import Tally
 from sagent.text import BYTES_A_TOKEN, storable, storable_json, tokens_in
@@ -62,7 +62,8 @@ class Model:
         """`name` is a model to use in place of the role's usual one."""
         self._access, self._role, self._meter, self._name = access, role, meter, name
         self._connection: Connection | None = None
-        self.may_fall_back, self._is_blind = True, False
+        self.may_fall_back = True
+        self._refused: set[Result] = set()  # those whose pictures were in a request that passed only without them
         self._last: tuple[object, int, float] = None, 0, 0  # what the last request began with, its tokens, and when
 
     async def complete(
@@ -72,17 +73,15 @@ class Model:
 
         Nothing says which models take pictures, and each refuses in its own way, so it is simply tried.
         """
-        has_pictures = any(isinstance(entry, Result) and entry.pictures for entry in request.entries)
-        if has_pictures and not self._is_blind:
-            try:
-                return await self._complete(request, on_text, tries)
-            except (Overflow, Paused, OverBudget):
+        pictured = {entry for entry in request.entries if isinstance(entry, Result) and entry.pictures}
+        try:
+            return await self._complete(without_pictures(request, self._refused), on_text, tries)
+        except Rejected:
+            if pictured <= self._refused:
                 raise
-            except ModelError:
-                reply = await self._complete(without_pictures(request), on_text, tries)
-                self._is_blind = True
-                return reply
-        return await self._complete(without_pictures(request) if has_pictures else request, on_text, tries)
+        reply = await self._complete(without_pictures(request, pictured), on_text, tries)
+        self._refused = pictured
+        return reply
 
     async def _complete(self, request: Request, on_text: Callable[[str | None], None], tries: int) -> Reply:
         access, clock = self._access, asyncio.get_running_loop().time

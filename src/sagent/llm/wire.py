@@ -1,7 +1,7 @@
 """What the two wire formats share."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Protocol
@@ -78,9 +78,9 @@ def with_pictures(entries: Sequence[Entry]) -> Iterator[Entry | list[str]]:
             yield pictures
 
 
-def without_pictures(request: Request) -> Request:
+def without_pictures(request: Request, refused: Collection[Result]) -> Request:
     def blind(entry: Entry) -> Entry:
-        if isinstance(entry, Result) and entry.pictures:
+        if isinstance(entry, Result) and entry.pictures and entry in refused:
             return Result(entry.call, f"{entry.text}\n[The picture cannot be shown: your model refused it.]")
         return entry
 
