@@ -1,6 +1,7 @@
 """Outside agents as Workers."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -13,8 +14,8 @@ AGENT = str(Path(__file__).parents[1] / "outside/acp_agent.py")
 FIXING = "run sed -i s/-/+/ calc.py"
 
 
-def start(world, orders, *flags):
-    return world.json("tasks", "start", f"Fix add\n{{{{{orders}}}}}", "--agent", AGENT, *flags)["id"]
+def start(world, orders, *flags, agent=AGENT):
+    return world.json("tasks", "start", f"Fix add\n{{{{{orders}}}}}", "--agent", agent, *flags)["id"]
 
 
 def log_of(world, id="t1"):
@@ -63,12 +64,15 @@ def test_it_is_steered_asked_about_what_lies_beyond_sent_back_by_the_check_and_c
     world.run("feed", "approve", "f1")
     assert poll(lambda: world.feed("question"))[0]["text"] == "Tabs?" and "cannot touch" in log_of(world)
     world.run(
-        "feed", "answer", "f2", "{{run test -e once && sed -i s/-/+/ calc.py; touch once;; say Fixed.|CHECK: true}}"
+        "feed",
+        "answer",
+        "f2",
+        "{{run test -e once && sed -i s/-/+/ calc.py; touch once;; say Fixed.|* BLOCKED_HOSTS too.|CHECK: true}}",
     )
     task = world.wait("t1")
     assert (task["state"], task["summary"], [check["command"] for check in task["checks"]]) == (
         "ready",
-        "Fixed.",
+        "Fixed.\n* BLOCKED_HOSTS too.",
         [ADDS, "true"],
     )
     assert all(part in log_of(world) for part in ("begun", "Interrupted", "failed on your commit"))
@@ -76,10 +80,14 @@ def test_it_is_steered_asked_about_what_lies_beyond_sent_back_by_the_check_and_c
 
 
 def test_it_goes_on_after_it_dies_with_what_it_had_done_and_not_for_ever(world):
-    start(world, f"{FIXING} && echo mended-$?;; die mended-0;; say Done.", "--check", ADDS)
-    start(world, "die always")
+    script = shutil.copy(AGENT, world.root / "home")
+    once_back = "run echo >> lives; test $(wc -l < lives) = 2 && kill $PPID; test $(wc -l < lives) = 3 && "
+    start(world, f"{once_back}{FIXING[4:]};; say Done.", "--check", ADDS, agent=f"python3 {script}")
+    start(world, "die")
 
     assert [world.wait(id)["state"] for id in ("t1", "t2")] == ["ready", "failed"]
+    last = log_of(world).rpartition("You are doing one task")[2]
+    assert [last.count(part) for part in ("failed on your commit", "# Task: ")] == [1, 1] and "[you] execute" in last
     assert "ended 3 times with no progress. Out of memory" in world.show("t2")["summary"]
     assert "npm install -g @agentclientprotocol/codex-acp" in world.refusal("tasks", "start", "x", "--agent", "codex")
 
@@ -97,4 +105,7 @@ def test_only_the_agent_gets_its_login_and_only_with_the_owners_leave(world):
     )
     start(world, "wait")
     poll(lambda: "wait" in (world.show("t2")["doing"] or ""))
+    world.route(lambda _: call("tell_task", task="t2", text="{{wait}}"))
+    world.run("send", "{{wait}}", "--attach", "calc.py")
+    poll(lambda: re.search(r"## Attached by the person\n/.*/calc.py", log_of(world, "t2")))
     assert world.json("tasks", "stop", "t2")["state"] == "stopped" and "use ~/login.json" in world.run("grants").stdout

@@ -31,7 +31,7 @@ def obey(prompt):
             update("tool_call", status="in_progress", **call)
             assert json.loads(input())["method"] == "session/cancel"
             return "cancelled"
-        if verb == "die" and rest not in prompt.partition("started afresh")[2]:
+        if verb == "die":
             sys.exit("Out of memory")
         if verb in ("run", "touch"):
             call |= {"locations": [{"path": rest}]} if verb == "touch" else {}

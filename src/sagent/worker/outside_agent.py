@@ -6,7 +6,9 @@ import os
 import re
 import shlex
 import textwrap
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from sagent.errors import SagentError
 from sagent.paths import is_within
 from sagent.records import Action, FeedItem, Rule
 from sagent.text import clip, fit, fitting, one_line
-from sagent.worker import tiers
+from sagent.worker import attachments, tiers
 from sagent.worker.acp_session import Conversation, Deed, Died
 from sagent.worker.agents import OutsideAgent, agent_named
 from sagent.worker.checkpoints import Checkpointing
@@ -30,8 +32,8 @@ from sagent.workspace.workspace import Lent
 PROMPT = Path(__file__).with_name("outside_agent.md").read_text()
 _MOST_DEATHS = 3
 _STARTING_SECONDS, _CANCELLING_SECONDS, _LOOK_SECONDS = 120, 10, 30
-_RETOLD_TOKENS = 8000
-_ENDING = re.compile(r"^[*_ ]*(QUESTION|BLOCKED|NOTHING)[*_]*:?[*_]*\s*", re.MULTILINE)
+_RETOLD_TOKENS, _STEP_TOKENS, _NEWS_TOKENS = 8000, 300, 3000
+_ENDING = re.compile(r"^[*_ ]*(QUESTION|BLOCKED|NOTHING)[*_]*:[*_]*\s*", re.MULTILINE)
 _CHECK = re.compile(r"^[*_ ]*CHECK[*_]*:[*_]*[ \t]*`?(.*?)`?[ \t]*$", re.MULTILINE)
 _HARMLESS = ("/usr", "/opt", "/tmp", "/etc", "/dev")
 
@@ -70,6 +72,16 @@ async def _first_of(*futures: "asyncio.Future[Any]", seconds: float | None = Non
     return bool((await asyncio.wait(futures, timeout=seconds, return_when=asyncio.FIRST_COMPLETED))[0])
 
 
+def _without(text: str, parts: list[str]) -> str:
+    for part in sorted(parts, key=len, reverse=True):
+        text = text.replace(part, "")
+    return text.strip()
+
+
+def _file_named(argument: str) -> Path | None:
+    return Path(argument).resolve() if os.path.isabs(argument) and os.path.isfile(argument) else None
+
+
 class _Visit:
     def __init__(
         self,
@@ -83,13 +95,14 @@ class _Visit:
         self._run, self._agent, self._worker, self._tools = run, agent, worker, tools
         self._history, self._checkpointing = history, checkpointing
         self._said = self.last_words = ""
+        self._handed: list[Path] = []
 
     async def run(self) -> None:
         """One life of its process. Each begins with all that the task is, and what has been done."""
         run, agent, home = self._run, self._agent, Path(self._run.task.origin.shell["HOME"])
         lent = Lent(agent.files_in(home, agent.login), agent.files_in(home, agent.settings), self._program(), agent.env)
         run.doing(f"starting {agent.name}")
-        with run.gate.reaching(agent.hosts):
+        with run.gate.reaching(agent.hosts), self._showing_arguments():
             job, reader, writer = await run.workspace.converse(self._command(), lent)
             conversation = Conversation(reader, writer, self._permit)
             try:
@@ -121,7 +134,6 @@ class _Visit:
             beginning.cancel()
         prompt = self._opening()
         while True:
-            self._add(Said(prompt))
             reason = await self._turn(conversation, job, prompt)
             said, self._said = self._run.services.access.mask(self._said).strip(), ""
             if said:
@@ -129,7 +141,7 @@ class _Visit:
             if not (self._worker.is_interrupted() or reason == "cancelled"):
                 return await self._end(reason, said)
             with self._run.store.transaction():
-                prompt = self._news() or "Go on."
+                self._add(Said(prompt := self._news() or "Go on."))
 
     async def _turn(self, conversation: Conversation, job: Job, prompt: str) -> str:
         """Until it stops, or is interrupted to be told something."""
@@ -231,7 +243,7 @@ class _Visit:
         # Agents call home in the background, so a host that it has done without holds no result up.
         if any(how == "BLOCKED" or not run.store.feed.get(id).host for id in run.store.feed.awaited_by(run.id)):
             raise Parked
-        summary = _CHECK.sub("", _ENDING.sub("", said)).strip() or f"{self._agent.name} said nothing."
+        summary = _CHECK.sub("", _ENDING.sub("", said, count=1)).strip() or f"{self._agent.name} said nothing."
         if reason != "end_turn":
             change = await self._tools.report("blocked", f"{self._agent.name} stopped early ({reason}). {summary}")
         elif how == "QUESTION":
@@ -244,25 +256,48 @@ class _Visit:
             change.apply(f"{run.id}:{run.store.transcript(run.id).length()}")
 
     def _opening(self) -> str:
-        run, window = self._run, self._worker.window_tokens()
+        run, window, mask = self._run, self._worker.window_tokens(), self._run.services.access.mask
         with run.store.transaction():
             if run.task.starts_afresh:
                 self._history.open_window(Said("(A fresh start.)", opens_window=True))
                 run.update(starts_afresh=False)
-            standing = self._worker.preface(window)
-            steps = (
-                fit(retold(entry), 300) for entry in reversed(self._history.entries) if not isinstance(entry, Said)
-            )
-            done = fitting(steps, _RETOLD_TOKENS)[::-1]
-            facts = [f"{heading}\n{fact}" for heading, fact in self._worker.facts(window).items() if fact]
+            standing, self._handed = list(map(mask, self._worker.preface(window))), attachments.hand_to(run)
+            facts = tuple(mask(f"{heading}\n{fact}") for heading, fact in self._worker.facts(window).items() if fact)
+            done = self._retold(standing)
             earlier = ["## What you did before you were started afresh. The files hold it", *done] * bool(done)
-            return run.services.access.mask("\n\n".join([PROMPT.strip(), *facts, *standing, *earlier, self._news()]))
+            opening, news = mask("\n\n".join([PROMPT.strip(), *facts, *standing, *earlier])), self._news()
+            self._history.record(lambda: [Said(opening, facts=facts), *[Said(news)] * bool(news)])
+            return f"{opening}\n\n{news}"
+
+    def _retold(self, standing: list[str]) -> list[str]:
+        """All but the openings, which are what has facts. News has room of its own, so no steps push it out."""
+        steps, news = {}, {}
+        for number, entry in reversed(list(enumerate(self._history.entries))):
+            if not isinstance(entry, Said):
+                steps[number] = fit(retold(entry), _STEP_TOKENS)
+            elif not (entry.facts or entry.opens_window) and (text := _without(entry.text, standing)):
+                news[number] = fit(retold(Said(text)), _NEWS_TOKENS)
+        kept = (zip(part, fitting(part.values(), _RETOLD_TOKENS), strict=False) for part in (steps, news))
+        return [text for _, text in sorted(chain(*kept))]
 
     def _add(self, entry: Entry) -> None:
         self._history.record(lambda: [entry])
 
     def _news(self) -> str:
-        return self._run.services.access.mask(self._worker.take_news())
+        known, self._handed = self._handed, attachments.hand_to(self._run)
+        files = "".join(f"\n{file}" for file in self._handed if file not in known)
+        parts = [files and f"## Attached by the person{files}", self._worker.take_news()]
+        return self._run.services.access.mask("\n\n".join(filter(None, parts)))
+
+    @contextmanager
+    def _showing_arguments(self) -> Iterator[None]:
+        """Such as the script of `python3 /path/agent.py`."""
+        workspace, before = self._run.workspace, self._run.workspace.skills
+        workspace.skills = [*before, *filter(None, map(_file_named, shlex.split(self._agent.command)[1:]))]
+        try:
+            yield
+        finally:
+            workspace.skills = before
 
     def _program(self) -> Path | None:
         """One that is named by its path need not be on the PATH, and so in sight."""
@@ -271,4 +306,5 @@ class _Visit:
 
     def _command(self) -> str:
         program, *arguments = shlex.split(self._agent.command)
-        return f"exec {shlex.join([str(self._program() or program), *arguments])}"
+        words = [self._program() or program, *(_file_named(each) or each for each in arguments)]
+        return f"exec {shlex.join(map(str, words))}"
