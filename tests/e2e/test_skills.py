@@ -6,7 +6,7 @@ import re
 import pytest
 from harness import KEY, Repo, bash, done, poll
 
-from sagent.scripted.script import call, error
+from sagent.scripted.script import Answer, call, error
 
 PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==")
 
@@ -24,7 +24,7 @@ def test_skills_are_named_in_the_prompt_and_read_on_use_and_a_broken_one_is_expl
         ".claude/skills/pdf/SKILL.md": skill("pdf", "Fill in forms", "Run fill.sh"),
         ".claude/skills/pdf/fill.sh": "echo filled",
         ".claude/skills/release/SKILL.md": skill("release", "Not this one"),
-        ".agents/skills/bad/SKILL.md": skill("bad", "Use when: always"),
+        ".agents/skills/bad/SKILL.md": skill("bad", "Forms\n- and more"),
         ".agents/skills/manual/SKILL.md": skill("manual", "Deploy\ndisable-model-invocation: true"),
         "private/SKILL.md": skill("astray", "Elsewhere"),
     }
@@ -45,7 +45,7 @@ def test_skills_are_named_in_the_prompt_and_read_on_use_and_a_broken_one_is_expl
     assert world.shell(f"sh {folder}/fill.sh; ls {folder}/../..; ls {world.root}/home/private").startswith(
         "filled\nskills\nls: "
     )
-    assert "bad/SKILL.md is skipped: line 3 is not YAML" in world.run("doctor", code=1).stdout
+    assert "bad/SKILL.md is skipped: line 4 is not YAML" in world.run("doctor", code=1).stdout
 
 
 def test_a_folders_instructions_come_once_when_the_worker_first_works_there(world):
@@ -71,9 +71,10 @@ def test_an_attached_picture_reaches_a_model_that_takes_it_and_stops_none_that_d
     (shot := world.root / "a shot.PNG").write_bytes(PNG)
     (log := world.root / "log.txt").write_text(f"boom {KEY}")
     world.worker_steps |= {"Look": looks, "Blind": looks}
-    world.route(lambda _: call("start_task", title="Look"))
+    world.route(lambda news: call("start_task", title="Look") if "login" in news else Answer("On which page?"))
 
-    world.run("send", "what is wrong here?", "--attach", str(shot), "--attach", "../log.txt")
+    world.run("send", "what is wrong here?", "--attach", str(shot))
+    world.run("send", "the login page", "--attach", "../log.txt")
     world.run("tasks", "start", "Blind", "--attach", str(shot))
 
     assert [world.wait(id)["state"] for id in ("t1", "t2")] == ["done"] * 2 and "a shot.PNG" in world.router_requests[
@@ -83,3 +84,18 @@ def test_an_attached_picture_reaches_a_model_that_takes_it_and_stops_none_that_d
     assert f"data:image/png;base64,{base64.b64encode(PNG).decode()}" in str(seen.body) and "boom" in seen.news
     assert KEY not in seen.text and "your model refused it" in poll(lambda: world.requests_of("Blind"))[-1].news
     assert "is not a file" in world.refusal("send", "and this", "--attach", str(log.with_name("gone")))
+
+
+def test_an_attachment_goes_to_one_task_and_is_kept_while_that_is_open(world):
+    world.repo.write({"closed.txt": "", "open.txt": ""})
+    world.worker("Open", call("ask", question="Why?"))
+    world.route(lambda news: call("start_task", title="Open" if "open.txt" in news else "Closed"))
+    for name in ("closed.txt", "open.txt"):
+        world.ask("chat.send", text="See this", attach=[str(world.repo.path / name)])
+    assert [world.wait(id)["state"] for id in ("t1", "t2")] == ["done", "waiting"]
+    world.configure("[keep]\noutput_days = 1e-9\n")
+
+    world.restart()
+
+    poll(lambda: len(list(world.home.glob("files/attached-*"))) == 1)
+    assert [file.name for file in world.home.glob("files/attached-*/*")] == ["open.txt"]

@@ -3,9 +3,12 @@
 import asyncio
 import logging
 import os
+import shutil
 import time
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import chain
+from pathlib import Path
 
 from sagent.errors import SagentError, explained
 from sagent.records import Phase, State
@@ -82,7 +85,20 @@ class Housekeeping:
         while (output := spills.oldest_long_output()) and self._is_older(output.at, keep.output_days):
             spills.cut_down(output, _PAGES_AT_ONCE)
             await self._services.give_way()
+        await self._expire_attachments()
         await self._expire_messages()
+
+    async def _expire_attachments(self) -> None:
+        store, days = self._store, self._services.settings.config.keep.output_days
+        folders = (self._services.home.data / "files").glob("attached-*")
+        made = {folder: datetime.fromtimestamp(folder.stat().st_mtime).astimezone() for folder in folders}
+        if not (old := {folder for folder, at in made.items() if self._is_older(at.isoformat(), days)}):
+            return
+        tasks = store.tasks.in_state(*(state for state in State if state.is_open))
+        waiting = [*store.messages.unanswered("pending"), *store.messages.unanswered("read")]
+        files = chain(*(task.attachments for task in tasks), *(message.attachments for message in waiting))
+        for folder in old - {Path(file).parent for file in files}:
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
     async def _expire_messages(self) -> None:
         """One that a monitor has judged goes by its age alone, since the rate and the repeats are counted from it."""

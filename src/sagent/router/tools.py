@@ -21,6 +21,7 @@ from sagent.worker.members import is_shared_with, leave_to_start, require_shared
 from sagent.worker.services import Services
 
 _MOST_RELATED = 5
+_RECENT_MESSAGES = 6  # with the replies
 
 
 class RouterTools:
@@ -79,7 +80,6 @@ class RouterTools:
             after=self._source(after, message) if after.strip() else None,
             model=model.strip(),
             agent=agent or "",
-            attachments=message.attachments,
             member=member,
             is_shared=bool(message.place) and message.is_shared,
             base=forge.base if forge else None,
@@ -90,7 +90,7 @@ class RouterTools:
         plan = await dispatch.plan(self._services, wish, message.words, brief)
 
         def apply(key: str) -> str:
-            task = self._control.start(plan, key)
+            task = self._attach(self._control.start(plan, key), message)
             if message.place and not message.place.is_direct:
                 threads.subscribe(self._store, task, message.thread)
             held = self._set_going(task, message)
@@ -118,13 +118,8 @@ class RouterTools:
         def apply(key: str) -> str:
             reached = tell(key)
             if is_theirs:
-                known, attached = (
-                    _threads(reached.threads, message, reached.repo),
-                    (*reached.attachments, *message.attachments),
-                )
-                reached = self._store.tasks.update(
-                    reached.id, threads=known, attachments=tuple(dict.fromkeys(attached))
-                )
+                known = _threads(reached.threads, message, reached.repo)
+                reached = self._attach(self._store.tasks.update(reached.id, threads=known), message)
             threads.note_steering(self._store, reached, message)
             said = f"Told {id}." if reached.id == id else f"{id} is merged, so {reached.id} was started to follow it."
             return said + (self._set_going(reached, message) or threads.delay_of(self._store, id, key))
@@ -192,6 +187,14 @@ class RouterTools:
             return f"{asking.id} asks the person:\n{text}"
 
         return Change(apply)
+
+    def _attach(self, task: Task, message: Message) -> Task:
+        """The message may only answer a question about an earlier one, which had the files."""
+        tasks, recent = self._store.tasks, self._store.messages.before(message, _RECENT_MESSAGES)
+        theirs = (each for each in recent if (each.sender, each.via) == (message.sender, message.via))
+        left = [file for each in theirs for file in each.attachments if not tasks.has_attachment(file)]
+        files = tuple(dict.fromkeys([*task.attachments, *left, *message.attachments]))
+        return task if files == task.attachments else tasks.update(task.id, attachments=files)
 
     def _set_going(self, task: Task, message: Message) -> str:
         self.acted_for.add(message.id)

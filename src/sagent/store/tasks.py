@@ -51,6 +51,10 @@ class Tasks(Table[Task]):
     def asked_for_by(self, message: str) -> list[Task]:
         return self._select("json_extract(body, '$.request') = ? ORDER BY number", message)
 
+    def has_attachment(self, file: str) -> bool:
+        sql = "SELECT 1 FROM tasks, json_each(body, '$.attachments') WHERE value = ? LIMIT 1"
+        return bool(self._db.rows(sql, file))
+
     def coming_after(self, id: str) -> list[Task]:
         return self._select("json_extract(body, '$.after') = ?", id)
 

@@ -1,5 +1,6 @@
 """Skills: folders whose SKILL.md says when to read it. A Worker gets names and descriptions, and reads the rest."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from sagent.worker.run import Run
 
 _PLACES = (".agents/skills", ".claude/skills")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)\r?\n---[ \t]*(?:\r?\n|\Z)", re.DOTALL)
+_ONE_LINE_FIELD = re.compile(r"^([\w-]+:[ \t]+)([^\s|>].*)$(?!\n[ \t])", re.MULTILINE)
 _LONGEST_DESCRIPTION, _LONGEST_HEAD = 1024, 20_000
 
 
@@ -32,7 +34,10 @@ def read_skill(file: Path, content: bytes) -> Skill:
     if not (head := _FRONT_MATTER.match(content[:_LONGEST_HEAD].decode("utf-8-sig", errors="replace"))):
         raise Broken("it does not begin with front matter between two lines of ---")
     try:
-        fields = YAML(typ="base", pure=True).load(head[1])
+        try:
+            fields = YAML(typ="base", pure=True).load(head[1])
+        except YAMLError:
+            fields = YAML(typ="base", pure=True).load(_ONE_LINE_FIELD.sub(_quoted, head[1]))
     except (YAMLError, RecursionError) as error:
         line = getattr(getattr(error, "problem_mark", None), "line", 0) + 2
         raise Broken(
@@ -44,6 +49,14 @@ def read_skill(file: Path, content: bytes) -> Skill:
     is_manual = str(fields.get("disable-model-invocation")).lower() == "true"
     name = one_line(str(fields.get("name") or file.parent.name), 64)
     return Skill(storable(name), "" if is_manual else storable(one_line(description, _LONGEST_DESCRIPTION)), file)
+
+
+def _quoted(field: re.Match[str]) -> str:
+    """People write text that YAML takes for more: `[file] [format]`, or `Use when: …`."""
+    value = field[2].strip()
+    if re.fullmatch(r"""(".*"|'.*'|true)(\s#.*)?""", value, re.IGNORECASE):
+        return field[0]
+    return field[1] + json.dumps(value, ensure_ascii=False)
 
 
 def files_under(root: Path) -> Iterator[Path]:
