@@ -7,6 +7,7 @@ from sagent.cli.shared import AsJson, Repo, at_terminal, connect, new_app, show
 from sagent.client import Client
 from sagent.errors import SagentError, UsageError
 from sagent.extras import load_extra
+from sagent.paths import checkout_around
 from sagent.protocol import Json
 from sagent.text import counted, listed, one_line, printable
 from sagent.tui.lines import table
@@ -60,7 +61,7 @@ def add(
 
 @app.command("import")
 def import_file(
-    file: Annotated[Path, typer.Argument(metavar="[FILE]")] = Path(".mcp.json"),
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="By default, the repository's.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     always: Always = False,
     repo: Repo = None,
@@ -68,7 +69,9 @@ def import_file(
 ) -> None:
     """Add the servers of a .mcp.json, after showing what each would run."""
     client, outcomes = connect(repo), []
-    entries = client.call("mcp.read", path=str(((repo or Path()) / file).expanduser().resolve()))
+    folder = (repo or Path()).expanduser().resolve()
+    path = folder / file.expanduser() if file else (checkout_around(folder) or folder) / ".mcp.json"
+    entries = client.call("mcp.read", path=str(path.resolve()))
     for entry in entries:
         typer.echo(
             printable(f"{entry['name']}: {entry.get('shown') or f'''skipped, since {entry['skipped']}'''}"), err=True

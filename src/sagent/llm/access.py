@@ -73,6 +73,11 @@ class Access:
     def held_key(self, url: str) -> Sourced:
         return self._keys.get(url, Sourced())
 
+    def is_own_key(self, variable: str, value: str) -> bool:
+        held = [*self._handed.values(), *(key.value for key in self._keys.values())]
+        is_read = variable in ("SAGENT_API_KEY", *(preset.key_variable for preset in PRESETS.values()))
+        return is_read or any(len(key) >= _SHORTEST_SECRET and key in value for key in held)
+
     def mask(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, MASK)

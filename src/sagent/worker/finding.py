@@ -1,5 +1,6 @@
 """The pair of tools through which a Worker reaches any number of the owner's own. Docstrings are what it sees."""
 
+import asyncio
 import hashlib
 import json
 import re
@@ -19,6 +20,7 @@ from sagent.worker.run import SHOWN_OUTPUT, Run
 _MOST_DESCRIBED, _DESCRIBED_TOKENS, _NAMED_TOKENS, _OVERVIEW_TOKENS = 5, 2500, 500, 100
 _LONGEST_ASKED = 20_000
 _STEM = 5
+_STILL_RUNNING = "[still running: go on, and you are told its result. Do not call it again]"
 
 
 def servers_of(store: Store, task: Task) -> list[Server]:
@@ -46,7 +48,7 @@ class Finding:
         }
         ranked = sorted(scores, key=lambda name: -scores[name])
         best = [name for name in ranked[:_MOST_DESCRIBED] if scores[name]]
-        described = [self._described(name, catalogue[name][1]) for name in best]
+        described = [self._described(name, *catalogue[name]) for name in best]
         described = [*described[:1], *fitting(described[1:], _DESCRIBED_TOKENS)]
         others = fitting(ranked[len(described) :], _NAMED_TOKENS)
         rest = counted(len(ranked) - len(described), "other")
@@ -60,11 +62,39 @@ class Finding:
         server, tool = catalogue[name]
         exact = f"{name} {json.dumps(given, ensure_ascii=False, sort_keys=True)}"
         tiers.require_possible(run.store, run.task, exact)
-        if tiers.may_call(run.store, run.task, name):
+        if tiers.may_call(run.store, run.task, server, name):
             tiers.record(run.store, "call", one_line(exact, 200), "a grant", run.task, "sent")
         else:
             await run.gate.approval(self._request_for(name, tool, exact))
         run.doing(f"using {name}")
+        return await self._unless_steered(asyncio.create_task(self._call(server, tool, given, exact)), exact)
+
+    async def _unless_steered(self, calling: asyncio.Task[Pictured], exact: str) -> Pictured:
+        store, id = self._run.store, self._run.id
+        steered = asyncio.create_task(store.until(id, lambda: store.letters.has_unread(id, "steer")))
+        try:
+            await asyncio.wait([calling, steered], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            calling.cancel()
+            raise
+        finally:
+            steered.cancel()
+        if calling.done():
+            return calling.result()
+        self._run.services.servers.see_out(asyncio.create_task(self._tell_end(calling, exact)))
+        return Pictured(_STILL_RUNNING, ())
+
+    async def _tell_end(self, calling: asyncio.Task[Pictured], exact: str) -> None:
+        run = self._run
+        try:
+            text = (await calling).text
+        except SagentError as error:
+            text = f"Error: {error}"
+        news = run.services.access.mask(f"The call `{one_line(exact, 200)}` has ended:\n{text}")
+        run.store.letters.post(run.id, "news", news)
+
+    async def _call(self, server: Server, tool: ServerTool, given: dict[str, Any], exact: str) -> Pictured:
+        run = self._run
         result = await run.services.servers.call(server, tool.name, given)
         text = run.services.access.mask(result.text)
         whole = run.store.spills.add("output", run.id, one_line(exact, 200), text or "Nothing.").id
@@ -74,8 +104,8 @@ class Finding:
         servers = servers_of(self._run.store, self._run.task)
         return {server.name_of(tool): (server, tool) for server in servers for tool in server.tools}
 
-    def _described(self, name: str, tool: ServerTool) -> str:
-        asks = "" if tiers.may_call(self._run.store, self._run.task, name) else " (the person is asked each time)"
+    def _described(self, name: str, server: Server, tool: ServerTool) -> str:
+        asks = " (the person is asked each time)" * (not tiers.may_call(self._run.store, self._run.task, server, name))
         schema = {key: value for key, value in tool.arguments.items() if key not in ("$schema", "type", "title")}
         return f"{name}{asks}: {clip(tool.description, 1500)}\n{clip(json.dumps(schema, separators=(',', ':')), 5000)}"
 

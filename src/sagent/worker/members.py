@@ -3,12 +3,14 @@
 import textwrap
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.records import Action, FeedItem, Message, Rule, Task
 from sagent.store import Store
 from sagent.text import clip, listed
+from sagent.worker import skills, tiers
 from sagent.worker.services import Services
 
 _SHOWN = 2000
@@ -40,13 +42,26 @@ def leave_to_steer(services: Services, task: Task, member: str, words: str, key:
 
 def leave_to_start(services: Services, task: Task, members: Collection[str]) -> FeedItem | None:
     """The Router has acted for the owner with members' words before it, so it may have been those that it followed."""
-    secrets = services.store.secrets.applying_to(repo_scope(task.repo)) if task.is_the_owners else []
+    if not members:
+        return None
     is_unshared = task.is_shared and not all(is_shared_with(services.store, task.repo, each) for each in members)
-    private = _private_things(services, task) or "your secrets" * bool(secrets) or "another repository" * is_unshared
-    if not (members and private):
+    private = (
+        _private_things(services, task) or _used_unasked(services.store, task) or "another repository" * is_unshared
+    )
+    if not private:
         return None
     text = f"{task.id} ({task.title}) was set going in your name while {listed(sorted(members))} wrote too."
     return _asking(task, f"{text}\nIt has {private}. Is it what you asked for?", Action("start", task.title))
+
+
+def _used_unasked(store: Store, task: Task) -> str:
+    scope = repo_scope(task.repo)
+    used = {
+        "your secrets": store.secrets.applying_to(scope),
+        "your tools": any(tiers.safe_tools(store, server, scope) for server in store.servers.applying_to(scope)),
+        "your skills": any(skills.files_under(Path(task.origin.shell["HOME"]))),
+    }
+    return ", ".join(name for name, is_had in used.items() if is_had and task.is_the_owners)
 
 
 def _private_things(services: Services, task: Task) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter
 
@@ -13,6 +14,8 @@ from sagent.entries import Pictured
 from sagent.errors import SagentError
 from sagent.extras import load_extra
 from sagent.llm.access import Access
+from sagent.network import checked_url
+from sagent.records import Secret
 from sagent.servers import Launch, Server, ServerTool
 from sagent.store import Store
 from sagent.toolbox import launching
@@ -34,10 +37,15 @@ class Servers:
         self._starting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._calls = Counter[str]()
         self._idling: dict[str, asyncio.Task[None]] = {}
+        self._unawaited: set[asyncio.Task[None]] = set()
 
     async def add(self, server: Server, launch: Launch, env: dict[str, str]) -> Server:
         """It is started once, to learn its tools. A secret of the vault is looked up at each start."""
         in_vault = {secret.name for secret in self._store.secrets.applying_to(server.repo or "")}
+        for name in sorted(launching.variables_in(launch) & env.keys() - in_vault):
+            if self._access.is_own_key(name, env[name].strip()):
+                fix = "Give it a key of its own, under another name or with `sagent secret set`."
+                raise SagentError(f"${name} is a key of sagent's own, which goes only to its provider.", fix)
         launch = launching.filled(launch, env, in_vault.__contains__)
         connection = await self._connect(server, launch)
         try:
@@ -62,6 +70,11 @@ class Servers:
             if not self._calls[name]:
                 self._idling[name] = asyncio.create_task(self._stop_when_idle(name))
 
+    def see_out(self, call: asyncio.Task[None]) -> None:
+        """One that its Worker no longer waits for."""
+        self._unawaited.add(call)
+        call.add_done_callback(self._unawaited.discard)
+
     async def examine(self, server: Server) -> tuple[ServerTool, ...]:
         connection = await self._connect(server, await self._launch_of(server))
         try:
@@ -74,6 +87,8 @@ class Servers:
             await asyncio.shield(connection.close())
 
     async def close(self) -> None:
+        for call in self._unawaited:
+            call.cancel()
         await asyncio.gather(*map(self.stop, list(self._running)))
 
     async def _living(self, server: Server) -> "Connection":
@@ -97,11 +112,12 @@ class Servers:
 
     async def _connect(self, server: Server, launch: Launch) -> "Connection":
         module = await asyncio.to_thread(load_extra, "sagent.toolbox.connection", "mcp")
-        secrets = (
-            secret for secret in self._store.secrets.applying_to(server.repo or "") if secret.name in str(launch)
-        )
+        named = launching.variables_in(launch)
+        secrets = [secret for secret in self._store.secrets.applying_to(server.repo or "") if secret.name in named]
         values = {secret.name: await self._secret(secret.vault_name) for secret in secrets}
         launch = launching.filled(launch, {name: value for name, value in values.items() if value})
+        if launch.url or not launch.command:
+            _require_fit(server, launch.url, secrets)
         for value in launch.hidden:
             self._access.hide(value, _SHORTEST_MASKED)
         connection: Connection = module.Connection(server, launch, self._access.settings.env)
@@ -119,3 +135,17 @@ class Servers:
     async def _stop_when_idle(self, name: str) -> None:
         await asyncio.sleep(_IDLE_SECONDS)
         await self.stop(name)
+
+
+def _require_fit(server: Server, url: str, secrets: list[Secret]) -> None:
+    """The address is filled in by now, so no error quotes it."""
+    try:
+        address = urlsplit(checked_url(url.partition("?")[0]))
+    except SagentError:
+        fix = "Use https://, or http:// on loopback, with no login in it."
+        raise SagentError(f"{server.shown} is not a server's address.", fix) from None
+    host, port = address.hostname, address.port or (443 if address.scheme == "https" else 80)
+    for secret in secrets:
+        if not {host, f"{host}:{port}"}.intersection(secret.hosts):
+            fix = f"If {server.name} is to have it, set the secret again with that server's --host."
+            raise SagentError(f"${secret.name} goes only to {', '.join(secret.hosts)}.", fix)

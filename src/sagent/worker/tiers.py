@@ -16,6 +16,7 @@ from fnmatch import fnmatchcase
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.records import Deed, Rule, Task
+from sagent.servers import Server
 from sagent.store import Store
 
 _REVEALING = re.compile(
@@ -66,10 +67,23 @@ def may_send(store: Store, task: Task, secrets: list[str], host: str, changes_th
     return task.is_the_owners and not task.steered_by and (is_granted or not changes_things)
 
 
-def may_call(store: Store, task: Task, tool: str) -> bool:
+def may_call(store: Store, task: Task, server: Server, tool: str) -> bool:
     """Whether one of the owner's MCP tools is called with no question."""
-    is_safe = any(Rule(repo, "call", tool) in store.grants.rules() for repo in (None, repo_scope(task.repo)))
-    return is_safe and task.is_the_owners and not task.steered_by
+    return tool in safe_tools(store, server, repo_scope(task.repo)) and task.is_the_owners and not task.steered_by
+
+
+def safe_tools(store: Store, server: Server, scope: str) -> set[str]:
+    return {rule.subject for rule in marks_of(store, server) if rule.repo in (server.repo, scope)}
+
+
+def marks_of(store: Store, server: Server) -> list[Rule]:
+    """A rule names a server only by its name, which in a repository that has its own means that one."""
+    rules = (rule for rule in store.grants.rules() if rule.kind == "call")
+    named = (rule for rule in rules if rule.subject.startswith(f"{server.name}."))
+    if server.repo:
+        return [rule for rule in named if rule.repo == server.repo]
+    with_own = {each.repo for each in store.servers.all() if each.repo and each.name == server.name}
+    return [rule for rule in named if rule.repo not in with_own]
 
 
 def sending_rule(repo: str | None, secret: str, host: str) -> Rule:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
-from sagent.network import checked_url
 from sagent.protocol import Json
 from sagent.records import Rule
 from sagent.servers import Launch, Server
@@ -20,8 +19,6 @@ _NAME = re.compile(r"[\w-]{1,40}")
 async def add(call: Call, name: str, launch: Launch, always: bool = False, timeout: float = 120) -> Json:
     if not _NAME.fullmatch(name):
         raise SagentError(f"{name[:60]} cannot name a server.", "Use up to 40 letters, digits and dashes.")
-    if launch.url and "${" not in launch.url:
-        checked_url(launch.url.partition("?")[0], "a server's")
     await call.services.know_keys()
     origin, shown = call.origin(), call.daemon.access.mask_typed(launching.shown(launch))
     repo = None if always or not origin.repo else call.scope()
@@ -97,9 +94,8 @@ def _named(call: Call, name: str, always: bool = False) -> Server:
 
 def _forget_marks(call: Call, server: Server) -> None:
     """What was safe of one server says nothing of the next by that name."""
-    for rule in call.store.grants.rules():
-        if rule.kind == "call" and rule.subject.startswith(f"{server.name}.") and server.repo in (None, rule.repo):
-            call.store.grants.remove(rule)
+    for rule in tiers.marks_of(call.store, server):
+        call.store.grants.remove(rule)
 
 
 def _in_full(call: Call, launch: Launch) -> str:
@@ -108,16 +104,12 @@ def _in_full(call: Call, launch: Launch) -> str:
         *(f"{name}={value}" for name, value in launch.env.items()),
         *(f"{k}: {v}" for k, v in launch.headers.items()),
     ]
-    started = launching.shown(Launch(command=launch.command, url=launch.url))
+    started = launching.line_of(launch)
     return call.daemon.access.mask_typed("\n    with ".join([started, *given]))
 
 
 def _view(call: Call, server: Server) -> Json:
-    safe = {
-        rule.subject
-        for rule in call.store.grants.rules()
-        if rule.kind == "call" and (rule.repo == server.repo or rule.repo == call.scope())
-    }
+    safe = tiers.safe_tools(call.store, server, call.scope())
     tools = [
         {
             "name": t.name,
