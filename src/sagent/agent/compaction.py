@@ -14,7 +14,7 @@ from sagent.text import BYTES_A_TOKEN, fit, fitting, tokens_in
 
 log = logging.getLogger(__name__)
 
-_PROMPT = Path(__file__).with_name("summary.md").read_text()
+_PROMPT = Path(__file__).with_name("summary.md").read_text("utf-8")
 _MOST_SUMMARY_TOKENS = 2000
 _SUMMARY_SECONDS = 120
 _RETOLD_TOKENS, _LEAST_RETOLD_TOKENS = 600, 60

@@ -26,7 +26,7 @@ _GATHERING_SECONDS = 1
 _PAUSE_AFTER_FAULT_SECONDS = 60
 _EARLIER_PICKS, _MESSAGE_TOKENS = 20, 4000
 _MOST_SCANNED, _SCAN_PAGE = 200_000, 500
-_BRIEF = Path(__file__).with_name("brief.md").read_text()
+_BRIEF = Path(__file__).with_name("brief.md").read_text("utf-8")
 
 
 class Monitoring:

@@ -12,7 +12,7 @@ from sagent.records import Message
 from sagent.text import fit, one_line
 from sagent.worker.services import Services
 
-PROMPT = Path(__file__).with_name("triage.md").read_text()
+PROMPT = Path(__file__).with_name("triage.md").read_text("utf-8")
 BATCH = 20
 
 

@@ -37,7 +37,7 @@ class Provider:
 
 PRESETS = {
     name: Provider(name, **facts)
-    for name, facts in tomllib.loads(Path(__file__).with_name("providers.toml").read_text()).items()
+    for name, facts in tomllib.loads(Path(__file__).with_name("providers.toml").read_text("utf-8")).items()
 }
 
 

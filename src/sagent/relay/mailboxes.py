@@ -53,7 +53,7 @@ class Mailboxes:
             if (version := self._value("PRAGMA user_version")) > _FORMAT:
                 raise StorageError(f"{self._path} was written by a newer sagent.", "Install that version again.")
             if not version:
-                schema = Path(__file__).with_name("mailboxes.sql").read_text()
+                schema = Path(__file__).with_name("mailboxes.sql").read_text("utf-8")
                 self._db.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {_FORMAT}; COMMIT;")
 
     def close(self) -> None:

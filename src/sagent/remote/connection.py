@@ -22,6 +22,7 @@ class Connection:
         self.workspaces: WeakValueDictionary[str, RemoteWorkspace] = WeakValueDictionary()
         self.copies: dict[str, Repository] = {}  # by the machine's checkouts, while they are being brought up to date
         self.sending: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by repository
+        self.mirrored: dict[str, object] = {}  # for each repository, the last base that was sent
         link.verbs |= {"objects": self._objects, "secrets": self._secrets, "dial": self._dial, "history": self._history}
 
     async def _objects(self, folder: str, body: Body) -> None:

@@ -21,13 +21,13 @@ from sagent.remote.tunnels import Tunnels
 from sagent.workspace import archives, landing
 from sagent.workspace.locks import inherited_lock
 from sagent.workspace.repository import Repository
-from sagent.workspace.session import SandboxEnded
+from sagent.workspace.session import Job, SandboxEnded
 
 _AS_THEY_ARE = (
     *("create", "create_scratch", "restore", "follow", "check_out", "workers_commits"),
     *("leftovers", "oversized", "exclude", "find", "plain_files", "close"),
 )
-_JOBS_KEPT = 200
+_JOBS_KEPT, _QUICK_SECONDS = 200, 0.03
 
 
 class Serving:
@@ -45,22 +45,24 @@ class Serving:
     async def exists(self, workspace: Json) -> bool:
         return self._hosted(workspace).exists
 
-    async def run(self, workspace: Json, command: str, folder: str) -> tuple[str, str]:
+    async def run(self, workspace: Json, command: str, folder: str) -> tuple[str, str, Json | None]:
+        """A quick command's end comes with the answer, which saves two round trips."""
         hosted, handle = self._hosted(workspace), os.urandom(8).hex()
         job = hosted.jobs[handle] = await hosted.run(command, folder)
         for old in [old for old, each in hosted.jobs.items() if each.exit.done()][:-_JOBS_KEPT]:
             del hosted.jobs[old]
-        return job.name, handle
+        await asyncio.wait([job.exit], timeout=_QUICK_SECONDS)
+        return job.name, handle, await self.await_end(workspace, handle) if job.exit.done() else None
 
-    async def await_end(self, workspace: Json, handle: str) -> int:
-        if job := self._hosted(workspace).jobs.get(handle):
-            return await asyncio.shield(job.exit)
-        raise SandboxEnded
+    async def await_end(self, workspace: Json, handle: str) -> Json:
+        job = self._job(workspace, handle)
+        ending = {"code": await asyncio.shield(job.exit), "output": None}
+        with suppress(SandboxEnded):
+            ending["output"] = await job.session.call("output", job=job.name)
+        return ending
 
     async def job(self, workspace: Json, handle: str, verb: str, arguments: Json) -> Any:
-        if job := self._hosted(workspace).jobs.get(handle):
-            return await job.session.call(verb, **arguments)
-        raise SandboxEnded
+        return await self._job(workspace, handle).session.call(verb, **arguments)
 
     async def call(self, workspace: Json, verb: str, arguments: Json) -> Any:
         return await self._hosted(workspace).call(verb, **arguments)
@@ -130,6 +132,11 @@ class Serving:
 
     async def _as_it_is(self, name: str, workspace: Json, **arguments: object) -> Any:
         return await getattr(self._hosted(workspace), name)(**arguments)
+
+    def _job(self, description: Json, handle: str) -> Job:
+        if job := self._hosted(description).jobs.get(handle):
+            return job
+        raise SandboxEnded
 
     def _hosted(self, description: Json) -> HostedWorkspace:
         hosted = self.workspaces.get(key := description["id"] + description["created"])

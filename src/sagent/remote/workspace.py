@@ -3,15 +3,17 @@
 import asyncio
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sagent.errors import SagentError
 from sagent.machine import Machine, MachineAway
 from sagent.paths import fingerprint
+from sagent.protocol import Json
 from sagent.records import Checkpoint, Task
 from sagent.remote import packs
 from sagent.remote.connection import Connection
@@ -53,8 +55,7 @@ class RemoteWorkspace(Workspace):
             self._exists = bool(await self._connection.link.call("exists", workspace=self._description()))
 
     async def create(self, branch: str | None, base: str, commit: str) -> list[str]:
-        if not self._site.checkout:
-            await self._mirror(self.worktree.repo, "", base)
+        await self._provide(base)
         self._unsent_objects |= {base, commit}
         files, self._unsent_files = self._unsent_files, {}  # making it empties its folder
         notes = await self._ask("create", branch=branch, base=base, commit=commit)
@@ -97,17 +98,18 @@ class RemoteWorkspace(Workspace):
 
     async def run(self, command: str, folder: str = "") -> Job:
         self._open()
-        name, handle = await self._ask("run", command=command, folder=folder)
-        job = Job(str(name), command, _Runner(self, handle), asyncio.get_running_loop().create_future())
-        self._connection.link.spawn(self._await_end(job, handle))
-        return job
+        name, handle, ending = await self._ask("run", command=command, folder=folder)
+        runner = _Runner(partial(self._ask, "job", handle=handle), asyncio.get_running_loop().create_future())
+        if ending:
+            runner.end(ending)
+        else:
+            waiting = self._connection.link.spawn(self._await_end(runner, handle))
+            waiting.add_done_callback(lambda _: runner.end({"code": KILLED, "output": None}))
+        return Job(str(name), command, runner, runner.exit)
 
     async def call(self, verb: str, **arguments: object) -> Any:
         self._open()
         return await self._ask("call", verb=verb, arguments=arguments)
-
-    async def call_for_job(self, handle: str, verb: str, arguments: Mapping[str, object]) -> Any:
-        return await self._ask("job", handle=handle, verb=verb, arguments=arguments)
 
     def staging(self, base: str, tree: str) -> str:
         self._unsent_objects |= {base, tree}
@@ -132,8 +134,7 @@ class RemoteWorkspace(Workspace):
         return str(await self._ask("restore", needing=[tree], tree=tree))
 
     async def follow(self, base: str) -> list[str]:
-        if not self._site.checkout:
-            await self._mirror(self.worktree.repo, "", base)
+        await self._provide(base)
         return list(map(str, await self._ask("follow", needing=[base], base=base)))
 
     async def check_out(self, tree: str) -> None:
@@ -202,13 +203,19 @@ class RemoteWorkspace(Workspace):
         await self.catch_up()
         return await self._connection.link.call(what, body, workspace=self._description(), **arguments)
 
-    async def _await_end(self, job: Job, handle: str) -> None:
-        code = KILLED
-        try:
-            with suppress(SagentError):
-                code = int(await self._connection.link.call("await_end", workspace=self._description(), handle=handle))
-        finally:
-            job.exit.set_result(code)
+    async def _await_end(self, runner: "_Runner", handle: str) -> None:
+        with suppress(SagentError):
+            runner.end(await self._connection.link.call("await_end", workspace=self._description(), handle=handle))
+
+    async def _provide(self, base: str) -> None:
+        """Tasks that start together from one base need it sent once."""
+        if not self._site.checkout:
+            connection, repository = self._connection, self.layout.repository
+            async with connection.sending[repository]:
+                if connection.mirrored.get(repository) != (latest := (base, self._task.base, self._repository())):
+                    await self._mirror(self.worktree.repo, "", base)
+                    connection.mirrored[repository] = latest
+            self._has.add(base)
 
     async def _mirror(self, repo: Repository, path: str, commit: str) -> None:
         """Its history, with the tags in that, and its submodules'."""
@@ -218,7 +225,6 @@ class RemoteWorkspace(Workspace):
             refs[f"refs/heads/{task.base}"] = commit
         await link.call("mirror", repository=repository, habits=await packs.habits_of(repo))
         await self._send_objects(repo, path, {commit, *refs.values()}, refs | {packs.RECEIVED: commit})
-        self._has |= set() if path else {commit}
         for inner, pinned, own in await repo.submodules(commit) if await repo.read(commit, [".gitmodules"]) else ():
             if own:
                 await self._mirror(own, f"{path}{inner}/", pinned)
@@ -227,14 +233,13 @@ class RemoteWorkspace(Workspace):
         self, repo: Repository, path: str, wanted: set[str], refs: Mapping[str, str] | None = None
     ) -> None:
         link, repository = self._connection.link, self._repository(path)
-        async with self._connection.sending[self.layout.repository]:  # or tasks that start together each send it all
-            had = set() if path else set(self._has)
-            had |= set(await link.call("tips", repository=repository)) if refs or not had else set()
-            if missing := wanted - had:
-                async with packs.packed(repo, missing, had) as pack:
-                    await link.call("objects", pack, repository=repository)
-            if refs:
-                await link.call("point", repository=repository, refs=refs)
+        had = set() if path else set(self._has)
+        had |= set(await link.call("tips", repository=repository)) if refs or not had else set()
+        if missing := wanted - had:
+            async with packs.packed(repo, missing, had) as pack:
+                await link.call("objects", pack, repository=repository)
+        if refs:
+            await link.call("point", repository=repository, refs=refs)
 
     async def _send_file(self, source: Path, place: Path) -> None:
         async with archives.of(source) as archive:
@@ -267,13 +272,24 @@ class RemoteWorkspace(Workspace):
         }
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Runner:
-    workspace: RemoteWorkspace
-    handle: str
+    """Of one job."""
+
+    ask: Callable[..., Awaitable[Any]]
+    exit: "asyncio.Future[int]"
+    last_output: object = None
+
+    def end(self, ending: Json) -> None:
+        if not self.exit.done():
+            self.last_output = ending["output"]
+            self.exit.set_result(int(ending["code"]))
 
     async def call(self, verb: str, **arguments: object) -> Any:
-        return await self.workspace.call_for_job(self.handle, verb, arguments)
+        if verb == "output" and self.last_output:
+            output, self.last_output = self.last_output, None
+            return output
+        return await self.ask(verb=verb, arguments=arguments)
 
 
 def _inner(paths: Sequence[object]) -> list[str]:

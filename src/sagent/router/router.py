@@ -21,7 +21,7 @@ from sagent.worker.services import Services
 
 log = logging.getLogger(__name__)
 
-PROMPT = Path(__file__).with_name("prompt.md").read_text()
+PROMPT = Path(__file__).with_name("prompt.md").read_text("utf-8")
 _MOST_STEPS = 30  # for one batch; some models make a single call in each
 _MOST_RESUMES = 5
 _REMINDER = "[Your plain text reaches only the terminal, so {} has had no answer. Use `reply`, or say nothing.]"

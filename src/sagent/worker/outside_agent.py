@@ -29,7 +29,7 @@ from sagent.worker.worker import Worker
 from sagent.workspace.session import Job
 from sagent.workspace.workspace import Lent
 
-PROMPT = Path(__file__).with_name("outside_agent.md").read_text()
+PROMPT = Path(__file__).with_name("outside_agent.md").read_text("utf-8")
 _MOST_DEATHS = 3
 _STARTING_SECONDS, _CANCELLING_SECONDS, _LOOK_SECONDS = 120, 10, 30
 _RETOLD_TOKENS, _STEP_TOKENS, _NEWS_TOKENS = 8000, 300, 3000

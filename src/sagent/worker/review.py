@@ -12,7 +12,7 @@ from sagent.worker.endings import send_back
 from sagent.worker.run import Run
 from sagent.worker.tools import read_page
 
-PROMPT = Path(__file__).with_name("review.md").read_text()
+PROMPT = Path(__file__).with_name("review.md").read_text("utf-8")
 _LARGE_DIFF_LINES = 400
 _MOST_STEPS, _MOST_PROBLEMS = 8, 5
 

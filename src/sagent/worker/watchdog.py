@@ -21,7 +21,7 @@ from sagent.workspace.session import SandboxEnded
 
 log = logging.getLogger(__name__)
 
-PROMPT = Path(__file__).with_name("watchdog.md").read_text()
+PROMPT = Path(__file__).with_name("watchdog.md").read_text("utf-8")
 _REPEATS, _DEATHS = 4, 3
 _WINDOW = 8000
 _IDS = re.compile(r"\b[jo]\d+\b|\d+\.\d+ ?m?s\b")  # what differs between two runs of the same command

@@ -17,7 +17,7 @@ from sagent.worker.run import Run
 from sagent.worker.tools import WorkerTools
 from sagent.worker.worker import Worker
 
-PROMPT = Path(__file__).with_name("prompt.md").read_text()
+PROMPT = Path(__file__).with_name("prompt.md").read_text("utf-8")
 _MOST_RESUMES = 5
 
 

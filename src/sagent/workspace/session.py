@@ -19,7 +19,7 @@ from sagent.workspace.sandbox.view import Sandbox, View
 from sagent.workspace.toolchains import own_python
 
 # Read once: the package may be replaced under a running daemon.
-_RUNNER = Path(__file__).with_name("runner.py").read_text()
+_RUNNER = Path(__file__).with_name("runner.py").read_text("utf-8")
 LARGEST_FILE = 10 << 20
 _ANSWER_SECONDS = 120
 _CLOSING_SECONDS = 0.5
