@@ -116,7 +116,8 @@ def test_a_task_waits_for_its_machine_and_for_its_daemon_and_no_command_runs_twi
     box.kill()
     assert until(world, "t1", "waiting")["awaits_machine"] == "box"
     assert "waits for box, which is away" in world.run("tasks", "why", "t1").stdout
-    assert (world.feed(), processes_with("7301")) == ([], [])
+    assert "box is away" in world.refusal("tasks", "undo", "t1", "--to", "0")
+    assert (world.feed(), processes_with("7301"), world.show("t1")["state"]) == ([], [], "waiting")
     box.join()
     poll(lambda: processes_with("7302"))
     world.kill_daemon()
@@ -129,7 +130,8 @@ def test_tasks_are_moved_from_their_checkpoints_and_what_comes_late_counts_for_n
     world.configure(QUICK)
     box, gate = nats.machine(world, "box"), "until test -e go; do sleep 0.05; done; echo late > late; echo 7311"
     start(world, "Fix add", FIX, call("bash", command=gate, wait=60), bash("ls; cat calc.py"), done(), on="box")
-    start(world, "Stop me", write("kept", "x"), call("bash", command="sleep 7312", wait=60), on="box")
+    long = call("bash", command="sleep 7312", wait=60)
+    start(world, "Stop me", write("first", ""), done(check="false"), write("kept", "x"), long, on="box")
     poll(lambda: processes_with(gate) and processes_with("7312"))
     worktree = next(box.home.glob("machine/*/work/t1-*/app"))
 
@@ -153,10 +155,27 @@ def test_tasks_are_moved_from_their_checkpoints_and_what_comes_late_counts_for_n
         [],
     )
     assert world.repo.git("show", after["notes"][-1].split("NAME ")[1].split("`")[0] + ":late") == "late"
-    world.worker("Stop me", bash("cat kept"), bash("cat kept"), bash("cat kept"), done())
+    world.worker_steps["Stop me"] = lambda request: (
+        done(check="true") if "[exit 0]" in request.news else bash("cat kept")
+    )
     world.run("machine", "move", "t2", "--to", "box")
     world.run("tasks", "resume", "t2")
-    assert (world.wait("t2")["machine"], world.results_of("t2")[2]) == ("box", "x\n[exit 0]")
+    assert (world.wait("t2")["machine"], world.results_of("t2")[-2]) == ("box", "x\n[exit 0]")
+
+
+def test_removing_a_machine_that_is_there_brings_all_of_its_tasks_files(world, nats):
+    world.repo.commit({".gitignore": "*.csv\n"})
+    nats.machine(world, "box", "--label", "gpu", "--slots", "1")
+    making = call("bash", command="touch data.csv code.py; sleep 7321", wait=60)
+    start(world, "Running", making, bash("ls"), done(), on="gpu")
+    start(world, "In line", done(), on="gpu")
+    poll(lambda: processes_with("7321"))
+
+    assert world.json("machine", "remove", "box")["tasks"] == ["t1", "t2"]
+
+    running, in_line = until(world, "t1", "ready"), until(world, "t2", "done")
+    assert (world.results_of("t1")[1], in_line["machine"]) == ("calc.py\ncode.py\n[exit 0]", None)
+    assert [os.path.basename(file) for file in running["files"]] == ["data.csv"]
 
 
 def test_a_code_lets_in_one_machine_over_tls_with_a_login(world, tmp_path):
@@ -191,20 +210,22 @@ def test_a_code_lets_in_one_machine_over_tls_with_a_login(world, tmp_path):
 def test_a_hosted_daemon_works_on_a_laptops_checkout_and_lands_in_it(world, nats):
     world.configure(QUICK.replace("0.005", "10"))
     mine = world.new_repo("mine", {"calc.py": world.repo.read("calc.py"), "src/a": "", ".gitignore": ".env\n"})
-    mine.write({".env": "mine", "draft": "unsaved"})
+    mine.write({".env": f"{KEY}\n", "draft": "unsaved"})
     laptop = nats.machine(world, "laptop", "--repo", mine.path)
     variables = " ".join(f"{name}={value}" for name, value in world.env.items() if name != "PATH")
     bin = os.path.dirname(laptop.process.args[0])
     world.shim("ssh", f'for last; do :; done; cd /; exec env -i {variables} PATH={bin}:/usr/bin:/bin sh -c "$last"')
     hosted = lambda *words, **more: world.run("--host", "server", *words, cwd=mine.path, env=laptop.env, **more)  # noqa: E731
     world.worker("Look", bash("cat draft"), done())
-    world.worker("It's $HOME; fix add", FIX, done())
+    world.worker("It's $HOME; fix add", bash("rev .env"), FIX, done())
+    world.run("config", "set", "--here", "copy", ".env", cwd=world.home / f"copies/laptop{mine.path}")
     world.worker("Meanwhile", write("new", "x"), done())
 
     hosted("tasks", "start", "Look", "--read-only")
     assert (world.wait("t1")["machine"], world.results_of("t1")[0]) == ("laptop", "unsaved\n[exit 0]")
     task = json.loads(hosted("tasks", "start", "It's $HOME; fix add", "--json").stdout)
     assert (task["dirty"], world.wait("t2")["state"]) == (True, "ready")
+    assert KEY[::-1] not in (reversed := world.results_of("t2")[0]) and reversed.endswith("[exit 0]")
     mine.commit({"later": ""})
     before = mine.git("status", "--porcelain"), mine.git("branch")
     world.run("tasks", "merge", "t2")
@@ -215,18 +236,22 @@ def test_a_hosted_daemon_works_on_a_laptops_checkout_and_lands_in_it(world, nats
     world.run("tasks", "start", "Meanwhile", "--on", "here", "--repo", task["repo"])
     assert world.wait("t3")["state"] == "ready"
     assert "waits for laptop" in world.refusal("tasks", "merge", "t3")
+    assert "machine move" not in world.run("tasks", "why", "t3").stdout
+    world.run("tasks", "start", "Look", "--read-only", "--repo", task["repo"])
+    mine.write({"draft": "newer"})
     laptop.process.wait()
-    laptop.join("--repo", mine.path)
+    laptop.join()
     until(world, "t3", "merged")
+    assert until(world, "t4", "done") and world.results_of("t4")[0] == "newer\n[exit 0]"
     world.run("tasks", "undo", "t2", "--yes")
     assert (mine.read("new"), mine.read("calc.py")) == ("x", world.repo.read("calc.py"))
     assert "would name a file of server" in hosted("send", "hi", "--attach", "draft", code=2).stderr
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("count", [pytest.param(60, marks=pytest.mark.long), 9])
-def test_a_cluster_loses_a_node_and_a_machine_and_every_task_ends_once(world, tmp_path, count):
-    world.configure("[machines]\nsilence_seconds = 15\n")
+@pytest.mark.long
+@pytest.mark.parametrize("node", range(3))
+def test_a_cluster_loses_a_node_and_a_machine_and_every_task_ends_once(world, tmp_path, node, count=60):
     with Nats(tmp_path, nodes=3) as nats:
         machines = [nats.machine(world, f"m{n}", "--label", "pool", "--slots", "2") for n in range(3)]
         steps = [bash(f"echo ran >> $(basename $(dirname $PWD) | cut -d- -f1).{step}") for step in "abc"]
@@ -234,7 +259,7 @@ def test_a_cluster_loses_a_node_and_a_machine_and_every_task_ends_once(world, tm
         checkpoints = lambda: set(world.repo.git("rev-list", "--glob=refs/sagent/checkpoints").split())  # noqa: E731
         poll(lambda: len(checkpoints()) > count // 2 and machines[0].view["busy"])
 
-        nats.kill(int(os.environ.get("KILLED_NODE", "0")))
+        nats.kill(node)
         machines[0].kill()
         made = checkpoints()
         world.run("machine", "move", "m0", "--to", "pool")

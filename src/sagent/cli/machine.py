@@ -1,4 +1,3 @@
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -48,7 +47,7 @@ def invite(
 
 @app.command()
 def join(
-    code: Annotated[str | None, typer.Argument(metavar="[CODE]", help="Only the first time.")] = None,
+    code: Annotated[str | None, typer.Argument(metavar="[CODE]", help="Without it, all is as the last time.")] = None,
     slots: Annotated[int | None, typer.Option(metavar="N", min=1, help="Tasks at once. One for each core.")] = None,
     label: Annotated[list[str] | None, typer.Option(metavar="WORD", help="For --on; may be repeated.")] = None,
     repo: Annotated[
@@ -65,9 +64,9 @@ def join(
     from sagent.remote import membership
 
     joining = load_extra("sagent.remote.joining", "nats")
-    wish = membership.announcement(label or (), slots or os.cpu_count() or 1, whole_paths(repo))
-    with membership.held(code, _whole(credentials), _whole(authority), wish) as (home, invitation):
-        asyncio.run(joining.Joining(home, invitation, wish, print).run())
+    wish = membership.announcement(label or (), slots or 0, whole_paths(repo))
+    with membership.held(code, _whole(credentials), _whole(authority), wish) as joined:
+        asyncio.run(joining.Joining(*joined, print).run())
 
 
 @app.command()

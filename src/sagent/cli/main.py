@@ -45,17 +45,11 @@ def sagent(
         str, typer.Option(metavar="NAME", envvar="SAGENT_PROFILE", help="A separate agent, with its own everything.")
     ] = "",
     host: Annotated[
-        str | None, typer.Option(metavar="SSH_TARGET", envvar="SAGENT_HOST", help="Use the daemon of another machine.")
-    ] = None,
+        str, typer.Option(metavar="SSH_TARGET", envvar="SAGENT_HOST", help="Use the daemon of another machine.")
+    ] = "",
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """One always-on colleague: hand it many things, and get checked branches back. Start with `sagent chat`."""
-    if host is not None and sys.argv[1:3] != ["machine", "join"]:
-        from sagent.cli.hosted import run_there
-
-        noun = context.invoked_subcommand
-        rest = sys.argv[_position_of(noun) :] if noun else ["--version"] * version
-        run_there(host, [*["--profile", profile] * bool(profile), *rest])
     if profile:
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,29}", name := profile.strip().lower()):
             raise UsageError(f"{profile[:40]} cannot name a profile.", "Use up to 30 letters, digits and dashes.")
@@ -63,6 +57,11 @@ def sagent(
         os.environ["SAGENT_HOME"] = str(Home.locate().data / "profiles" / name)
         if os.environ.pop("SAGENT_PROFILE", None) != profile:
             os.environ[NAMED_PROFILE] = name
+    words = sys.argv[_position_of(noun) :] if host and (noun := context.invoked_subcommand) else ["--version"] * version
+    if host and words[:2] != ["machine", "join"]:
+        from sagent.cli.hosted import run_there
+
+        run_there(host, [*["--profile", profile] * bool(profile), *words])
     if os.environ.get("SAGENT_COPY"):
         from sagent.cli.hosted import enter_copy
 

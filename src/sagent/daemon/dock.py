@@ -156,7 +156,8 @@ class Dock:
         self._pool.fill()
         while True:
             await asyncio.sleep(settings.config.machines.away_minutes * 60)
-            if waiting := [task.id for task in store.tasks.on_machine(name) if task.state is State.WAITING]:
+            bound = self._fleet.bound_to(store.machines.get(name))
+            if waiting := [task.id for task in bound if task.state is State.WAITING]:
                 text = f"{name} is away, with {counted(len(waiting), 'task')} waiting: {listed(waiting)}."
                 text += f" Move them, from their last checkpoints?\n    sagent machine move {name}"
                 proposal = Proposal(("machine", "move", name), "/")

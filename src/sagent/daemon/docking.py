@@ -1,10 +1,7 @@
 """The machines, as the daemon sees them: inviting and removing them, and their coming and going."""
 
 import asyncio
-import logging
 import os
-from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,14 +10,12 @@ from sagent.extras import load_extra
 from sagent.machine import Machine
 from sagent.protocol import Json
 from sagent.records import Task
-from sagent.worker import moving
+from sagent.worker import moving, placing
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
 
 if TYPE_CHECKING:
     from sagent.daemon.dock import Dock
-
-log = logging.getLogger(__name__)
 
 
 class Docking:
@@ -69,10 +64,15 @@ class Docking:
 
     async def remove(self, name: str) -> Json:
         machine = self._store.machines.get(name)
-        await self._stop(machine.name)
-        view = self.view(machine.name)
-        await self.move(self._store.tasks.on_machine(machine.name), "")
-        self._store.machines.remove(machine.name)
+        view, fleet = self.view(machine.name), self._services.fleet
+        fleet.leaving.add(machine.name)
+        try:
+            await self.move(fleet.bound_to(machine), "")
+            await self._stop(machine.name)
+            self._store.machines.remove(machine.name)
+        finally:
+            fleet.leaving.discard(machine.name)
+        placing.wake_stranded(self._store)
         await self._services.vault.forget(machine.vault_name, self._services.settings.env)
         self.show()
         return view
@@ -80,9 +80,7 @@ class Docking:
     async def move(self, tasks: list[Task], to: str) -> list[Task]:
         """From a machine that is there, with all their files; from one that is away, from their last checkpoints."""
         services, store = self._services, self._store
-        sites = [
-            services.fleet.site_for(replace(task, on=to), services.settings_for(task)) * bool(to) for task in tasks
-        ]
+        sites = [self._next_site(task, to) for task in tasks]
         for task, site in zip(tasks, sites, strict=True):
             async with self._pool.holding(task.id):
                 await moving.move(services, store.tasks.get(task.id), site)
@@ -91,17 +89,23 @@ class Docking:
     def views(self) -> list[Json]:
         if not (machines := self._store.machines.all()):
             return []
-        tasks = defaultdict[str, list[Task]](list)
-        for task in self._store.tasks.on_machine():
-            tasks[task.machine or task.site].append(task)
-        return [self._view(machine, tasks[machine.name]) for machine in machines]
+        tasks = self._store.tasks.elsewhere()
+        return [self._view(machine, self._services.fleet.bound_to(machine, tasks)) for machine in machines]
 
     def view(self, name: str) -> Json:
-        return self._view(self._store.machines.get(name), self._store.tasks.on_machine(name))
+        return self._view(machine := self._store.machines.get(name), self._services.fleet.bound_to(machine))
 
     def show(self) -> None:
         if self._services.watchers:
             self._services.broadcast({"kind": "machines", "views": self.views()})
+
+    def _next_site(self, task: Task, to: str) -> str:
+        """Unless it is named, another machine with its label; failing that, anywhere."""
+        fleet = self._services.fleet
+        if to:
+            return fleet.site_for(replace(task, on=to), self._services.settings_for(task))
+        others = (m for m in self._store.machines.all() if m.name in fleet.connections and m.name != task.machine)
+        return task.on * any(m.answers_to(task.on) and fleet.may_use(m, task.repo) for m in others)
 
     def _view(self, machine: Machine, tasks: list[Task]) -> Json:
         is_connected, dock = machine.name in self._services.fleet.connections, self._docks.get(machine.name)
@@ -132,5 +136,4 @@ class Docking:
     async def _stop(self, name: str) -> None:
         if found := self._docks.pop(name, None):
             found[1].cancel()
-            with suppress(asyncio.CancelledError):
-                await asyncio.wait([found[1]])
+            await asyncio.wait([found[1]])

@@ -21,9 +21,8 @@ from sagent.remote.invitation import Invitation
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-LARGEST_MESSAGE = 512 << 10  # half of what NATS takes by default
-_KEPT_SECONDS = 600
-_CONNECTING_SECONDS, _ANSWER_SECONDS, _PAUSE_SECONDS, _PARCEL_SECONDS = 15, 2, 0.2, 120
+_KEPT_SECONDS, _PARCELS_KEPT_SECONDS = 600, 6 * 3600  # all of a large pack is left before any is collected
+_CONNECTING_SECONDS, _ANSWER_SECONDS, _PAUSE_SECONDS, _PARCEL_SECONDS = 15, 2, 0.2, 60
 _PASSING = (NatsError, TimeoutError, OSError)
 
 
@@ -67,7 +66,7 @@ class Broker:
         try:
             self._parcels = await js.object_store(self._stream)
         except BucketNotFoundError:
-            self._parcels = await js.create_object_store(self._stream, ttl=_KEPT_SECONDS, replicas=replicas)
+            self._parcels = await js.create_object_store(self._stream, ttl=_PARCELS_KEPT_SECONDS, replicas=replicas)
         try:
             await js.consumer_info(self._stream, name := f"{self._invitation.name}-{self._own}")
         except NotFoundError:
@@ -91,10 +90,12 @@ class Broker:
         await self._persist(lambda: self._jetstream.publish(subject, message, headers=headers))
 
     async def leave(self, name: str, parcel: bytes) -> None:
-        await self._persist(lambda: self._store().put(name, parcel), _PARCEL_SECONDS)
+        async with asyncio.timeout(2 * _PARCEL_SECONDS):  # the store may be full, while messages still pass
+            await self._persist(lambda: self._store().put(name, parcel), _PARCEL_SECONDS)
 
     async def collect(self, name: str) -> bytes:
-        parcel = await self._persist(lambda: self._store().get(name), _PARCEL_SECONDS)
+        async with asyncio.timeout(2 * _PARCEL_SECONDS):
+            parcel = await self._persist(lambda: self._store().get(name), _PARCEL_SECONDS)
         with suppress(*_PASSING):  # it expires anyway
             await self._store().delete(name)
         return parcel.data or b""

@@ -23,7 +23,13 @@ class Connection:
         self.copies: dict[str, Repository] = {}  # by the machine's checkouts, while they are being brought up to date
         self.sending: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by repository
         self.mirrored: dict[str, object] = {}  # for each repository, the last base that was sent
-        link.verbs |= {"objects": self._objects, "secrets": self._secrets, "dial": self._dial, "history": self._history}
+        link.verbs |= {
+            "objects": self._objects,
+            "secrets": self._secrets,
+            "dial": self._dial,
+            "mask": self._mask,
+            "history": self._history,
+        }
 
     async def _objects(self, folder: str, body: Body) -> None:
         await self._workspace(folder).worktree.repo.take_in(body)
@@ -39,6 +45,12 @@ class Connection:
         variables = await workspace.secrets()
         await workspace.catch_up()
         return variables
+
+    async def _mask(self, folder: str, text: str) -> str | None:
+        """None if it holds no key."""
+        if not (mask := self._workspace(folder).mask):
+            raise SagentError("That was not asked for.")
+        return masked if (masked := mask(text)) != text else None
 
     async def _dial(self, folder: str, name: str, forward_to: int | None) -> None:
         proxy, (ours, theirs) = self._workspace(folder).proxy, socket.socketpair()

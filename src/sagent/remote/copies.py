@@ -39,7 +39,8 @@ async def land(
     link = connection.link
     async with packs.packed(repo, [commit], await link.call("tips", repository=checkout)) as pack:
         await link.call("objects", pack, repository=checkout)
-    has_landed = await link.call("land", checkout=checkout, branch=branch, tip=tip, commit=commit)
+    drafts = await packs.refs_of(repo, f"--points-at={tip}", "refs/sagent/before")
+    has_landed = await link.call("land", checkout=checkout, branch=branch, tip=tip, commit=commit, drafts=drafts)
     await refresh(connection, checkout, repo.root, repo.git.env)
     if not has_landed:
         raise landing.BaseMoved

@@ -8,6 +8,7 @@ import asyncio
 import io
 import itertools
 import json
+import logging
 import os
 import tempfile
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
@@ -21,6 +22,8 @@ from sagent.protocol import Json
 from sagent.text import storable
 from sagent.workspace.keeper import KeeperError
 from sagent.workspace.session import RunnerError, SandboxEnded
+
+log = logging.getLogger(__name__)
 
 Body = bytes | IO[bytes]
 Verb = Callable[..., Awaitable[Any]]  # with a `body` among its arguments, if one was sent
@@ -130,7 +133,7 @@ class Link:
     def _done(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
-            explained(error)
+            log.info("the connection of %s has failed: %r", self.name, explained(error))
             self.end()
 
     async def _beat(self) -> None:

@@ -2,10 +2,12 @@
 
 import fcntl
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from sagent.errors import SagentError, UsageError
 from sagent.machine import Announcement
@@ -27,8 +29,8 @@ def announcement(labels: Sequence[str], slots: int, folders: Sequence[str]) -> A
 @contextmanager
 def held(
     code: str | None, credentials: str | None, authority: str | None, announced: Announcement
-) -> Iterator[tuple[Home, Invitation]]:
-    """The folders to work in, and how to join."""
+) -> Iterator[tuple[Home, Invitation, Announcement]]:
+    """The folders to work in, how to join, and what to announce. Without a code, what is not given is as before."""
     home = Home.locate()
     with (private_folder(home.state) / "machine.lock").open("ab") as lock:
         try:
@@ -45,6 +47,11 @@ def held(
         # The key outlasts a mistyped or mistaken code, since a daemon knows this machine by it.
         invitation = replace(invitation, own_key=earlier.own_key if earlier else new_key())
         invitation = invitation.with_files(credentials, authority)
-        shares = {"name": invitation.name, "checkouts": announced.checkouts}
-        replace_file(home.membership, json.dumps(shares | {"invitation": invitation.kept}))
-        yield replace(home, data=home.data / "machine" / invitation.space), invitation
+        before = {} if code else kept
+        shares: dict[str, Any] = {
+            "labels": announced.labels or tuple(before.get("labels", ())),
+            "slots": announced.slots or before.get("slots") or os.cpu_count() or 1,
+            "checkouts": announced.checkouts or tuple(before.get("checkouts", ())),
+        }
+        replace_file(home.membership, json.dumps(shares | {"name": invitation.name, "invitation": invitation.kept}))
+        yield replace(home, data=home.data / "machine" / invitation.space), invitation, Announcement(**shares)

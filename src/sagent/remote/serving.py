@@ -77,11 +77,17 @@ class Serving:
         return str(hook) if (hook := await self._hosted(workspace).pre_commit()) else None
 
     async def copy_in(self, workspace: Json, patterns: list[str], body: Body | None = None) -> None:
-        worktree = self._hosted(workspace).worktree
+        worktree, loop = self._hosted(workspace).worktree, asyncio.get_running_loop()
+
+        def mask(text: str) -> str:
+            """In a thread. Only the daemon knows its keys."""
+            asking = self._link.call("mask", folder=worktree.layout.root.name, text=text)
+            return asyncio.run_coroutine_threadsafe(asking, loop).result() or text
+
         with tempfile.TemporaryDirectory(dir=worktree.layout.own) as folder:
             if body:
                 await archives.extract(body, Path(folder))
-            await worktree.copy_in(Path(folder) if body else worktree.repo.root, patterns, str)
+            await worktree.copy_in(Path(folder) if body else worktree.repo.root, patterns, str if body else mask)
 
     async def put(self, place: str, is_folder: bool, body: Body) -> None:
         await archives.extract(body, self._home.work / place if is_folder else (self._home.work / place).parent)
@@ -122,8 +128,9 @@ class Serving:
                 await self._link.call("history", pack, checkout=checkout)
         return {"branch": head.branch, "commit": head.commit, "files": files, "refs": refs}
 
-    async def land(self, checkout: str, branch: str | None, tip: str, commit: str) -> bool:
+    async def land(self, checkout: str, branch: str | None, tip: str, commit: str, drafts: dict[str, str]) -> bool:
         """False if the base has moved."""
+        await packs.point(self._repo(checkout), drafts)
         async with inherited_lock(self._home.data / "merge.lock") as lock:
             with suppress(landing.BaseMoved):
                 await landing.land(self._repo(checkout), branch, tip, commit, lock)

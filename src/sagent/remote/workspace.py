@@ -31,7 +31,7 @@ from sagent.workspace.worktree import mask_files, remove_folder
 @dataclass(frozen=True)
 class Site:
     machine: Machine
-    connection: Connection | None  # None while it is away
+    connection: Callable[[], Connection]  # which raises MachineAway
     checkout: str  # the repository's own place there, if it has one
 
 
@@ -41,6 +41,7 @@ class RemoteWorkspace(Workspace):
         self._site, self.isolates = site, site.machine.announced.isolates
         self.path = self.inside(layout.worktree)
         self.proxy: Proxy | None = None  # while a sandbox may be running
+        self.mask: Callable[[str], str] | None = None  # while it copies ignored files from a checkout of its own
         self._has: set[str] = set()  # git objects that are known to be there, with all that they reach
         self._unsent_objects: set[str] = set()
         self._unsent_files = {file: file for file in layout.given.glob("*")}  # by their places in the layout
@@ -73,7 +74,11 @@ class RemoteWorkspace(Workspace):
     async def copy_in(self, patterns: Sequence[str], mask: Callable[[str], str]) -> None:
         await self.close()
         if patterns and self._site.checkout:
-            await self._ask("copy_in", patterns=patterns)
+            try:
+                self.mask = mask
+                await self._ask("copy_in", patterns=patterns)
+            finally:
+                self.mask = None
         elif patterns:
             with tempfile.TemporaryDirectory() as folder:
                 await asyncio.to_thread(_gather, self.worktree.repo.root, patterns, Path(folder))
@@ -186,9 +191,7 @@ class RemoteWorkspace(Workspace):
 
     @property
     def _connection(self) -> Connection:
-        if self._site.connection is None:
-            raise MachineAway(self._site.machine.name)
-        return self._site.connection
+        return self._site.connection()
 
     def _open(self) -> None:
         if not self.proxy:

@@ -53,10 +53,9 @@ class Tasks(Table[Task]):
             f"t{number}": bool(yields) for number, yields in self._db.rows(f"{sql} LIMIT ?", needs_slot, *sites, limit)
         }
 
-    def on_machine(self, name: str = "") -> list[Task]:
-        """The open ones that are bound to it; with no name, to any machine or label."""
-        tasks = self._select(f"{_ELSEWHERE} AND ? IN ('', site)", name)
-        return sorted(tasks, key=lambda task: int(task.id[1:]))
+    def elsewhere(self) -> list[Task]:
+        """The open ones that are bound to a machine or a label."""
+        return sorted(self._select(_ELSEWHERE), key=lambda task: int(task.id[1:]))
 
     def queued_elsewhere(self) -> dict[tuple[str, str | None], list[str]]:
         """By site and repository."""

@@ -159,7 +159,9 @@ class Control:
 
     def drop(self, id: str) -> Task:
         task = self._store.tasks.get(id)
-        if task.state is State.MERGED or task.phase is Phase.LAND:
+        if task.phase is Phase.LAND:
+            raise SagentError(f"{task.id} is landing.", f"See `sagent tasks why {task.id}`.")
+        if task.state is State.MERGED:
             raise SagentError(f"{task.id} has been merged.", f"`sagent tasks undo {task.id}` takes it back.")
         _require_handed_back(task)
         with self._store.transaction():

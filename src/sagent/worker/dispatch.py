@@ -1,11 +1,12 @@
 """Turning a request into a task: its base, its commands and its brief. Nothing is stored or created here."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sagent.errors import SagentError
-from sagent.machine import HERE
+from sagent.machine import HERE, MachineAway
 from sagent.paths import Home, checkout_around
 from sagent.records import Origin, Task
 from sagent.text import clip, one_line, printable, storable
@@ -52,12 +53,13 @@ async def plan(services: Services, wish: Task, words: str, brief: str = "") -> P
     task, instructions = replace(wish, title=title, agent=chosen_for(wish, services.settings.config.workers)), ""
     task = replace(task, on=services.fleet.site_for(task, settings := services.settings_for(task)))
     await services.require_tools(task.origin.shell, settings.sandbox == "on" and task.on in ("", HERE))
-    await services.fleet.refresh(task.repo, task.origin.shell)
+    is_stale = not await refreshed(services, task)
     if task.repo:
         repo = Repository(Path(task.repo), task.origin.shell)
         await _keep_apart(services.home, repo)
         task = await with_base(task)
         instructions = await instructions_in(repo, task.base_commit or "", folders_up_from(task)[::-1])
+        task = replace(task, base_commit=None) if is_stale else task  # it is looked up again when the task starts
     else:
         _require_plain_folder(services.home, task)
     parts = [
@@ -67,6 +69,14 @@ async def plan(services: Services, wish: Task, words: str, brief: str = "") -> P
         *(report_of(services.store.tasks.get(id)) for id in (task.follows, *task.related) if id),
     ]
     return Plan(task, services.access.mask_typed("\n\n".join(filter(None, parts))), services.access.mask(instructions))
+
+
+async def refreshed(services: Services, task: Task) -> bool:
+    """False if its repository is on a machine that is away."""
+    with suppress(MachineAway):
+        await services.fleet.refresh(task.repo, task.origin.shell)
+        return True
+    return False
 
 
 def report_of(task: Task, heading: str = "Related:") -> str:

@@ -1,6 +1,6 @@
 """The other machines, as tasks see them: which are there, and which may run what."""
 
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,15 +23,29 @@ class Fleet:
     def __init__(self, home: Home, store: Store, settings: Settings) -> None:
         self._home, self._store, self._settings = home, store, settings
         self.connections: dict[str, Connection] = {}
+        self.leaving: set[str] = set()
         self.expected = {machine.name for machine in store.machines.all()}  # they have had no time to connect yet
 
     def site_of(self, task: Task, name: str, connection: "Connection | None" = None) -> "Site":
         from sagent.remote.workspace import Site
 
         machine, (owner, checkout) = self._store.machines.find(name), self.original_of(task.repo)
-        return Site(
-            machine or Machine(name=name, nats=""), connection or self.connections.get(name), checkout * (owner == name)
-        )
+        line = (lambda: connection) if connection else partial(self.connection, name)
+        return Site(machine or Machine(name=name, nats=""), line, checkout * (owner == name))
+
+    def connection(self, name: str) -> "Connection":
+        if name not in self.connections:
+            raise MachineAway(name)
+        return self.connections[name]
+
+    def bound_to(self, machine: Machine, tasks: list[Task] | None = None) -> list[Task]:
+        """The open tasks that are on it, and those for a label that no other machine in reach has."""
+        others = [m for m in self._store.machines.all() if m.name != machine.name and m.name in self.connections]
+        return [
+            task
+            for task in (self._store.tasks.elsewhere() if tasks is None else tasks)
+            if machine.answers_to(task.site) and not any(other.answers_to(task.site) for other in others)
+        ]
 
     def original_of(self, repo: str | None) -> tuple[str, str]:
         """The machine whose checkout this is a copy of, and its path there; empty for any other repository."""
@@ -41,6 +55,8 @@ class Fleet:
         return machine, str(Path("/", *parts))
 
     def may_use(self, machine: Machine, repo: str | None) -> bool:
+        if machine.name in self.leaving:
+            return False
         return repo is None or repo_scope(repo) in machine.repos or self.original_of(repo)[0] == machine.name
 
     def why_only_here(self, task: Task, settings: RepoSettings) -> str:
@@ -70,14 +86,15 @@ class Fleet:
             raise SagentError(f"This repository may not use {named[0].name}.", fix)
         return wish
 
-    async def refresh(self, repo: str | None, shell: dict[str, str], must: bool = False) -> None:
-        """If it is a copy. While its machine is away, it is as it was last seen."""
+    async def refresh(self, repo: str | None, shell: dict[str, str]) -> None:
+        """If it is a copy."""
         name, checkout = self.original_of(repo)
+        if name and not self._store.machines.find(name):
+            raise SagentError(f"This is a copy of a checkout on {name}, which was removed.", "Invite it again.")
         if name:
             from sagent.remote import copies
 
-            with suppress(*[] if must else [MachineAway]):
-                await copies.refresh(self._connection(name), checkout, Path(repo or ""), shell)
+            await copies.refresh(self.connection(name), checkout, Path(repo or ""), shell)
 
     async def land(self, repo: Repository, branch: str | None, tip: str, commit: str, lock: int) -> None:
         name, checkout = self.original_of(str(repo.root))
@@ -85,9 +102,4 @@ class Fleet:
             return await landing.land(repo, branch, tip, commit, lock)
         from sagent.remote import copies
 
-        return await copies.land(self._connection(name), checkout, repo, branch, tip, commit)
-
-    def _connection(self, name: str) -> "Connection":
-        if name not in self.connections:
-            raise MachineAway(name)
-        return self.connections[name]
+        return await copies.land(self.connection(name), checkout, repo, branch, tip, commit)

@@ -42,7 +42,7 @@ async def merge(run: Run) -> None:
 async def _try_merge(run: Run, lock: int) -> None:
     task, repo = run.task, run.repo
     assert task.commit
-    await run.services.fleet.refresh(task.repo, task.origin.shell, must=True)
+    await run.services.fleet.refresh(task.repo, task.origin.shell)
     branch, tip = await _todays_base(run)
     if await landing.contains(repo, tip, task.commit):  # landed just before a crash, or by hand
         return mark_merged(run.store, run.id, branch)
@@ -79,6 +79,7 @@ async def _try_merge(run: Run, lock: int) -> None:
         await set_up(run)
         if not await checks_pass(run, task.commit):
             return None
+    await run.services.fleet.refresh(task.repo, task.origin.shell)  # a wait for its machine can still be stopped
     run.update(phase=Phase.LAND)
     if task.uncommitted:
         await _keep_drafts(run, tip, task.commit)

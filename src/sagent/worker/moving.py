@@ -8,7 +8,7 @@ from sagent.machine import MachineAway
 from sagent.records import Phase, State, Task
 from sagent.store import Store
 from sagent.worker.commits import commit_tree
-from sagent.worker.release import rescue_edits, save_files
+from sagent.worker.release import keep_loose_ends, save_files
 from sagent.worker.run import Run
 from sagent.worker.services import Services
 from sagent.worker.waiting import wake
@@ -20,6 +20,7 @@ _MOVED = (
     "You have been moved to another machine, and your worktree is a new one. Its files are as of your last checkpoint, "
     "which may lack your latest steps: look before you go on. Ignored files and your own commits are gone."
 )
+_EMPTIED = "You have been moved to another machine, and your scratch folder is a new one. Make again what you need."
 
 
 async def notice_loss(run: Run) -> None:
@@ -39,9 +40,11 @@ async def do_without_machine(run: Run) -> None:
         run.update(state=State.WAITING, resumes=0)
         return
     last = run.store.checkpoints.latest(run.id)
-    tree = task.restore or (last.tree if last and last.base == task.base_commit and not task.checks else None)
-    if tree and task.branch and task.state in (State.STOPPED, State.DROPPED):
-        await commit_tree(run, await run.repo.tree_of(tree))
+    latest = task.restore or (last.tree if last and last.base == task.base_commit else None)
+    if latest and task.branch and task.state in (State.STOPPED, State.DROPPED):
+        tree = await run.repo.tree_of(latest)
+        if tree != await run.repo.tree_of(task.commit or run.base):
+            await commit_tree(run, tree)
     run.update(**{"phase": None} if task.phase is Phase.SAVE or task.state.is_open else {"worktree": None})
 
 
@@ -50,14 +53,14 @@ async def move(services: Services, task: Task, site: str) -> None:
     if task.taken_at is not None or (task.worktree and not task.repo and not task.machine):
         why = "You have taken it over" if task.repo else "Its scratch folder has no checkpoints"
         raise SagentError(f"{task.id} cannot be moved. {why}.", "Leave it where it is.")
-    run = Run(services, task.id)
-    if not task.state.is_open:
+    if not task.state.is_open or (task.worktree and site == task.site):
         return
+    run = Run(services, task.id)
     try:
         if run.has_worktree and task.branch:
             if task.state.under_way and not task.merging_from:
                 await save_files(run)
-            await rescue_edits(run, *await run.workspace.workers_commits(run.base))
+            await keep_loose_ends(run)
         is_saved = bool(task.repo)
     except MachineAway:
         is_saved = False
@@ -80,7 +83,11 @@ def uproot(store: Store, task: Task, site: str) -> None:
             changes |= {"phase": Phase.WORK}
     with store.transaction():
         if task.worktree and store.transcript(task.id).length():
-            store.letters.post(task.id, "news", _MOVED)
+            store.letters.post(task.id, "news", _MOVED if task.repo else _EMPTIED)
+        if task.worktree and not task.repo:
+            store.tasks.note(
+                task.id, f"It began again in an empty folder. Its first was {task.machine}:{task.worktree}"
+            )
         machine = site if store.machines.find(site) else ""
         store.tasks.update(task.id, on=site, machine=machine, worktree=None, set_up_with="", **changes)
         wake(store, [task.id])

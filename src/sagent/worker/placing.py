@@ -57,12 +57,16 @@ def park_stranded(services: Services) -> None:
     """Those that no machine within reach can run."""
     store, fleet = services.store, services.fleet
     if bound := store.tasks.queued_elsewhere():
-        machines = [m for m in store.machines.all() if m.name in fleet.connections or m.name in fleet.expected]
+        known = store.machines.all()
         with store.transaction():
             for (site, repo), ids in bound.items():
-                for id in () if any(_suits(services, machine, site, repo) for machine in machines) else ids:
-                    if store.tasks.get(id).phase in (Phase.WORK, Phase.PROVE):
-                        store.tasks.update(id, state=State.WAITING)
+                able = {machine.name for machine in known if _suits(services, machine, site, repo)}
+                for task in () if able & {*fleet.connections, *fleet.expected} else map(store.tasks.get, ids):
+                    if not (able or task.worktree):
+                        store.tasks.note(task.id, f"No machine could take it as {site} any more, so it ran elsewhere.")
+                        store.tasks.update(task.id, on="", state=State.QUEUED)
+                    elif task.phase in (Phase.WORK, Phase.PROVE):
+                        store.tasks.update(task.id, state=State.WAITING)
 
 
 def _suits(services: Services, machine: Machine, site: str, repo: str | None) -> bool:

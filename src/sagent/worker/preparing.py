@@ -65,7 +65,8 @@ async def _create(run: Run) -> None:
         run.update(worktree=str(workspace.path))
         return
     if task.base_commit is None:
-        await run.services.fleet.refresh(task.repo, task.origin.shell)
+        if not await dispatch.refreshed(run.services, task):
+            run.note("Its repository's machine was away, so it started from the files as they were last seen.")
         now = await dispatch.with_base(task)
         task = run.update(base=now.base, base_commit=now.base_commit, dirty=now.dirty, check=now.check, setup=now.setup)
     if not (task.branch or task.read_only):

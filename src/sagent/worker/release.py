@@ -75,14 +75,19 @@ async def release(run: Run) -> None:
     return None
 
 
+async def keep_loose_ends(run: Run) -> None:
+    """Of a worktree that is about to go while its task stays open: single ignored files, late edits and stashes."""
+    loose = [path for path in await run.workspace.leftovers() if not path.endswith("/")]
+    for path in loose[:_MOST_LOOSE_FILES]:
+        with suppress(SagentError):  # it is too large, or no regular file
+            await keep(run, path)
+    await rescue_edits(run, *await run.workspace.workers_commits(run.base))
+
+
 async def _shelve(run: Run) -> None:
     """A task that has been left alone gives up its worktree. It can still be merged or resumed, from its branch."""
     if run.has_worktree:
-        loose = [path for path in await run.workspace.leftovers() if not path.endswith("/")]
-        for path in loose[:_MOST_LOOSE_FILES]:
-            with suppress(SagentError):  # it is too large, or no regular file
-                await keep(run, path)
-        await rescue_edits(run, *await run.workspace.workers_commits(run.base))
+        await keep_loose_ends(run)
         run.note("Its worktree was reclaimed after keep.worktree_days, with its ignored folders.")
     run.update(worktree=None)
     await run.workspace.remove()

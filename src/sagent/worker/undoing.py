@@ -39,6 +39,8 @@ async def rewind(services: Services, control: Control, task: Task, number: int) 
             f"{task.id}'s pull request has taken in others' work since step {number}, which a push would then delete."
         )
         raise SagentError(cause, "Tell it what to take back.")
+    if task.machine and task.worktree:
+        services.fleet.connection(task.machine)
     await control.halt(task.id)
     if (run := Run(services, task.id)).has_worktree:
         await checkpoints.save_before_rewind(run)
@@ -118,7 +120,7 @@ async def revert(services: Services, control: Control, task: Task, by: str) -> N
         raise Paused
     tiers.require_possible(store, task, f"revert {task.id} in {task.base}")
     async with merging_in(services, task.repo) as lock:
-        await services.fleet.refresh(task.repo, task.origin.shell, must=True)
+        await services.fleet.refresh(task.repo, task.origin.shell)
         head = await repo.head()
         if task.uncommitted and head.branch != task.base:
             raise SagentError(f"{task.id} edited your files on {task.base}.", "Switch back, then undo again.")

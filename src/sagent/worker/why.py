@@ -49,7 +49,9 @@ def _reason(services: Services, task: Task) -> str:
     if task.state is State.QUEUED and task.site not in ("", HERE):
         return f"It waits for a slot on {task.site}."
     if task.state is State.WAITING and (machine := machine_awaited_by(services, task)):
-        return f"It waits for {machine}, which is away. `sagent machine move {task.id}` lets it go on elsewhere."
+        is_movable = not (task.merging_from and services.fleet.original_of(task.repo)[0] == machine)
+        way = f" `sagent machine move {task.id}` lets it go on elsewhere." * is_movable
+        return f"It waits for {machine}, which is away.{way}"
     if task.state is State.QUEUED:
         in_line, most = list(store.tasks.runnable(True)), services.settings.config.workers.max
         ahead = in_line.index(task.id) if task.id in in_line else 0

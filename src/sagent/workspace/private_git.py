@@ -42,7 +42,7 @@ async def lay_out(layout: Layout, repo: Repository, common: Path, branch: str | 
             (git_dir / folder).mkdir(parents=True)
         (git_dir / "objects/info/alternates").write_bytes(bytes(common / "objects") + b"\n")
         (git_dir / "config").write_bytes(_config(settings) + (_LFS.encode() if layout.settings.lfs else b""))
-        (git_dir / "HEAD").write_text(f"ref: refs/heads/{branch}\n" if branch else f"{base}\n")
+        (git_dir / "HEAD").write_bytes(os.fsencode(f"ref: refs/heads/{branch}\n" if branch else f"{base}\n"))
         if branch:
             (git_dir / "refs/heads" / branch).write_text(f"{base}\n")
         if (common / "shallow").exists():

@@ -19,7 +19,7 @@ from sagent.workspace.sandbox.view import Sandbox, View
 from sagent.workspace.toolchains import own_python
 
 # Read once: the package may be replaced under a running daemon.
-_RUNNER = Path(__file__).with_name("runner.py").read_text("utf-8")
+_RUNNER = Path(__file__).with_name("runner.py").read_bytes()
 LARGEST_FILE = 10 << 20
 _ANSWER_SECONDS = 120
 _CLOSING_SECONDS = 0.5
@@ -73,7 +73,7 @@ class Session:
     ) -> "Session":
         """`given` is a folder that the sandbox can read and not write."""
         runner = given / "runner.py"
-        runner.write_text(_RUNNER)
+        runner.write_bytes(_RUNNER)
         calls, their_calls = socket.socketpair()
         listeners, their_listeners = socket.socketpair()
         with their_calls, their_listeners, tempfile.TemporaryFile() as errors:

@@ -112,8 +112,10 @@ class Worktree:
             if inside and source.exists() and not os.path.lexists(target):
                 private_git.exclude(self.layout, [str(path)])
                 target.parent.mkdir(parents=True, exist_ok=True)
-                await _shell('cp -RHp -- "$1" "$2"', source, target)
-                await asyncio.to_thread(mask_files, target, mask)
+                await remove_folder(draft := self.layout.own / "copying")  # so that none is left half masked
+                await _shell('cp -RHp -- "$1" "$2"', source, draft)
+                await asyncio.to_thread(mask_files, draft, mask)
+                draft.rename(target)
 
     async def remove(self) -> None:
         """A removal that git refuses (the person has locked the worktree, say) stops here."""

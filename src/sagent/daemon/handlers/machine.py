@@ -35,9 +35,7 @@ async def allow(call: Call, name: str, is_allowed: bool = True) -> Json:
         store, "machine", f"let {repo} use {machine.name}", call.by, None, "allowed" if is_allowed else "refused"
     )
     machine, fleet = store.machines.get(name), call.services.fleet
-    await call.daemon.docking.move(
-        [t for t in store.tasks.on_machine(machine.name) if not fleet.may_use(machine, t.repo)], ""
-    )
+    await call.daemon.docking.move([t for t in fleet.bound_to(machine) if not fleet.may_use(machine, t.repo)], "")
     placing.wake_stranded(store)
     call.daemon.pool.fill()
     return call.daemon.docking.view(machine.name)
@@ -47,7 +45,7 @@ async def move(call: Call, what: str, to: str = "") -> list[Json]:
     """A machine's tasks, or one task."""
     store = call.store
     is_task = re.fullmatch(r"t\d+", what.strip().lower()) and not store.machines.find(what)
-    tasks = [store.tasks.get(what)] if is_task else store.tasks.on_machine(store.machines.get(what).name)
+    tasks = [store.tasks.get(what)] if is_task else call.services.fleet.bound_to(store.machines.get(what))
     if is_task and not tasks[0].state.is_open:
         raise SagentError(f"{tasks[0].id} is {tasks[0].state}.", "There is nothing to move.")
     return [task_view(call.services, task, whole=False) for task in await call.daemon.docking.move(tasks, to)]
