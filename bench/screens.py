@@ -26,9 +26,9 @@ class Terminal:
         return os.read(self.descriptor, 1 << 16) if select.select([self.descriptor], [], [], seconds)[0] else b""
 
     def until(self, text):
-        seen, deadline = b"", time.monotonic() + 60
+        seen, deadline = b"", time.monotonic() + 20
         while text.encode() not in seen:
-            assert time.monotonic() < deadline, f"{text} was never painted"
+            assert time.monotonic() < deadline, f"{text} was never painted: {seen[-2000:]}"
             seen += self.read(1)
 
     def pass_time(self, seconds):

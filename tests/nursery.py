@@ -10,6 +10,8 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from types import MethodType
@@ -53,6 +55,8 @@ def _become(main, arguments, env, cwd, streams):
     os.environ.clear()
     os.environ.update(env)
     sys.stdin, sys.argv = open(0, closefd=False), ["sagent", *arguments]  # noqa: SIM115
+    if "CLOCK_OFFSET_FILE" in env:
+        _skew_clock(Path(env["CLOCK_OFFSET_FILE"]))
     try:
         main()
     except SystemExit as exit:
@@ -61,6 +65,20 @@ def _become(main, arguments, env, cwd, streams):
             os._exit(exit.code or 0)
         raise
     os._exit(0)
+
+
+def _skew_clock(file):
+    """The wall clock runs ahead by as many seconds as the file says at any moment."""
+
+    class Skewed(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.fromtimestamp(time.time(), tz)
+
+    time.time = lambda real=time.time: real() + int(file.read_bytes() or 0)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("sagent.") and getattr(module, "datetime", None) is datetime:
+            module.datetime = Skewed
 
 
 def share_validators():

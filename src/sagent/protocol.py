@@ -26,8 +26,24 @@ class Code(StrEnum):
     STOPPING = "stopping"
 
 
+class Listing:
+    """A result that is a long list, encoded as it grows: all at once would hold the daemon up."""
+
+    def __init__(self) -> None:
+        self.pages: list[bytes] = []
+
+    def add(self, items: list[Json]) -> None:
+        self.pages += [_dump(items)[1:-1]] * bool(items)
+
+
 def encode(frame: Json) -> bytes:
-    return json.dumps(frame, separators=(",", ":")).encode() + b"\n"
+    if isinstance(listing := frame.get("result"), Listing):
+        return b'{"result":[%s]}\n' % b",".join(listing.pages)
+    return _dump(frame) + b"\n"
+
+
+def _dump(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
 
 
 def check_size(text: str) -> None:

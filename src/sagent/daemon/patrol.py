@@ -8,6 +8,7 @@ from contextlib import suppress
 from sagent.errors import StorageError
 from sagent.records import FeedItem, Phase, State
 from sagent.worker.order import awaits
+from sagent.worker.placing import machine_awaited_by
 from sagent.worker.services import Services
 from sagent.worker.waiting import wake
 
@@ -31,9 +32,11 @@ class Patrol:
             await asyncio.sleep(ROUND_SECONDS)
 
     def go_round(self) -> None:
-        store, config = self._store, self._services.settings.config
+        store, config, fleet = self._store, self._services.settings.config, self._services.fleet
         for task in store.tasks.in_state(State.WAITING):
-            if not (store.feed.awaited_by(task.id) or awaits(store, task)):
+            machine = machine_awaited_by(self._services, task)
+            is_away = machine and not any(store.machines.get(name).answers_to(machine) for name in fleet.connections)
+            if not (store.feed.awaited_by(task.id) or awaits(store, task) or is_away):
                 log.info("%s waited on nothing", task.id)
                 with store.transaction():
                     wake(store, [task.id])

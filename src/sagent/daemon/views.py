@@ -1,6 +1,6 @@
 """Records as clients, and so `--json`, see them."""
 
-from dataclasses import asdict
+from pydantic import TypeAdapter
 
 from sagent.protocol import Json
 from sagent.records import Event, FeedItem, Message, State, Task
@@ -8,6 +8,8 @@ from sagent.store import Store
 from sagent.worker.placing import machine_awaited_by
 from sagent.worker.results import describe_result
 from sagent.worker.services import Services
+
+_FEED_ITEM = TypeAdapter(FeedItem)
 
 
 def task_view(services: Services, task: Task, whole: bool = True) -> Json:
@@ -80,8 +82,7 @@ def task_view(services: Services, task: Task, whole: bool = True) -> Json:
 
 
 def feed_view(store: Store, item: FeedItem) -> Json:
-    state = store.tasks.get(item.task).state if item.task else None
-    return asdict(item) | {"task_state": state}
+    return {**_FEED_ITEM.dump_python(item), "task_state": store.tasks.state_of(item.task) if item.task else None}
 
 
 def message_view(message: Message) -> Json:

@@ -32,6 +32,9 @@ class Tasks(Table[Task]):
                 self._db.emit("task", task.id, task.phase or "settled")
             return task
 
+    def state_of(self, id: str) -> str:
+        return str(self._db.value("SELECT state FROM tasks WHERE number = ?", int(id[1:])))
+
     def note(self, id: str, *notes: str) -> None:
         known = self.get(id).notes
         if new := [note for note in map(storable, notes) if note not in known]:

@@ -74,12 +74,15 @@ class Pool:
 
     async def mind_pause(self) -> None:
         """Whatever is interrupted goes back to the queue, as after a restart."""
-        halted = [id for id in self._live if self._is_paused(id)]
+        halted = {id: running.coroutine for id, running in self._live.items() if self._is_paused(id)}
         for id in halted:
             self.interrupt(id)
-            if self._store.tasks.get(id).state is State.WORKING:
-                self._store.tasks.update(id, state=State.QUEUED)
-        await asyncio.gather(*(self._live[id].coroutine for id in halted), return_exceptions=True)
+        for id in halted:
+            if self._is_paused(id) and self._store.tasks.get(id).state is State.WORKING:
+                with self._store.transaction(durable=False):  # a restart would do the same
+                    self._store.tasks.update(id, state=State.QUEUED)
+                await asyncio.sleep(0)
+        await asyncio.gather(*halted.values(), return_exceptions=True)
         self.fill()
 
     @asynccontextmanager

@@ -11,7 +11,7 @@ from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.llm.failures import Paused
 from sagent.paths import repo_scope
-from sagent.protocol import Json
+from sagent.protocol import Json, Listing
 from sagent.records import Command, Phase, State, Task
 from sagent.worker import announcing, dispatch, tiers
 from sagent.worker.placing import machine_awaited_by
@@ -20,7 +20,7 @@ from sagent.workspace import publishing
 from sagent.workspace.environment import capture_shell
 from sagent.workspace.repository import Repository
 
-_PAGE = 200  # between pages, the daemon gets on with other things
+_PAGE = 100  # between pages, the daemon gets on with other things
 _GIT_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
@@ -57,17 +57,13 @@ async def start(
     return task_view(call.services, call.daemon.control.start(plan, call.key))
 
 
-async def every(call: Call, here: bool = False) -> list[Json]:
-    scope = repo_scope(call.origin().repo) if here else None
-    views: list[Json] = []
-    last = 0
+async def every(call: Call, here: bool = False) -> Listing:
+    scope, listing, last = repo_scope(call.origin().repo) if here else None, Listing(), 0
     while page := call.store.tasks.after(last, _PAGE):
-        views += [
-            task_view(call.services, task, whole=False) for task in page if not here or repo_scope(task.repo) == scope
-        ]
+        listing.add([task_view(call.services, t, whole=False) for t in page if not here or repo_scope(t.repo) == scope])
         last = int(page[-1].id[1:])
         await asyncio.sleep(0)
-    return views
+    return listing
 
 
 async def show(call: Call, id: str) -> Json:
