@@ -88,7 +88,9 @@ class Server:
             caller = request.caller
             env = {str(name): str(value) for name, value in caller["env"].items()}
             call = Call(self._daemon, storable(str(caller["key"])), str(caller["folder"]), env, emit)
-            method = METHODS[request.method]
+            method, params = METHODS[request.method], storable_json(request.params)
+            if b"\0" in "".join([call.folder, *env, *env.values()]).encode(errors="surrogateescape"):
+                raise ValueError("no process has such a folder or variable")
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise SagentError("The request is malformed, or too large.", "Use the `sagent` command.") from None
         self._daemon.take_settings(env)
@@ -96,7 +98,9 @@ class Server:
             raise broken
         hung_up = asyncio.create_task(_cancel_on_hang_up(reader, asyncio.current_task()))
         try:
-            return await method(call, **storable_json(request.params))
+            return await method(call, **params)
+        except OverflowError:
+            raise SagentError("A number in the request is out of range.", "Give one nearer to zero.") from None
         except ValidationError as error:
             raise SagentError(
                 f"The request is malformed: {error.errors()[0]['msg']}.", "Use the `sagent` command."
