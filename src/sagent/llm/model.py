@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import json
 import logging
 import random
 import re
@@ -11,11 +12,13 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
+from pydantic_core import from_json
+
 from sagent.entries import Call, Reply, Result, Usage, as_text
 from sagent.llm import chat, prices, responses
 from sagent.llm.access import Access, Endpoint, Role
 from sagent.llm.failures import ModelError, Outage, Passing, Rejected, classify
-from sagent.llm.wire import Assembler, Request, StreamError, without_pictures
+from sagent.llm.wire import Assembler, Json, Request, StreamError, without_pictures
 from sagent.records import Tally
 from sagent.text import BYTES_A_TOKEN, storable, storable_json, tokens_in
 from sagent.waking import deadline_or_wake
@@ -185,9 +188,17 @@ def _sound(reply: Reply, request: Request, endpoint: Endpoint) -> Reply:
             id = next(made for n in range(len(taken) + 1) if (made := f"call_{len(taken) + n:04}") not in taken)
         taken.add(id)
         name = re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "unnamed"
-        calls.append(Call(id, name, storable(call.arguments), storable_json(call.opaque)))
-    clean = replace(reply, text=storable(reply.text), calls=tuple(calls), opaque=storable_json(reply.opaque))
+        calls.append(Call(id, name, storable(call.arguments), _replayable(call.opaque)))
+    clean = replace(reply, text=storable(reply.text), calls=tuple(calls), opaque=_replayable(reply.opaque))
     return replace(clean, endpoint=endpoint.url, model=endpoint.model)
+
+
+def _replayable(opaque: Json) -> Json:
+    """With a NaN in it, or nested too deep, it would break every later request, so they go without."""
+    try:
+        return dict(from_json(json.dumps(storable_json(opaque)), allow_inf_nan=False))
+    except (ValueError, RecursionError):
+        return {}
 
 
 def _was_cut(request: Request, reply: Reply) -> bool:

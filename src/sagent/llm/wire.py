@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from sagent.entries import Call, Entry, Reply, Result
 
 Json = dict[str, Any]
+_MOST_TOKENS = 1 << 31  # more is no count, and could overflow the ledger
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def objects_in(value: object) -> list[Json]:
 
 
 def count_in(value: object) -> int:
-    return value if isinstance(value, int) and value > 0 else 0
+    return value if isinstance(value, int) and 0 < value < _MOST_TOKENS else 0
 
 
 def with_pictures(entries: Sequence[Entry]) -> Iterator[Entry | list[str]]:
