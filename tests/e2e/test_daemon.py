@@ -196,3 +196,14 @@ def test_the_command_reference_is_current():
     generated = subprocess.run([sys.executable, docs / "make_commands.py", "--print"], capture_output=True, text=True)
 
     assert generated.stdout == (docs / "commands.md").read_text(), "run docs/make_commands.py"
+
+
+def test_paths_in_any_script_and_with_a_tilde_that_names_nobody(world):
+    name = '~it\'s "数据" مرحبا 🙂'
+    repo, options = world.new_repo(name, {name: "Notes."}), {"env": {"LC_ALL": "C"}}
+
+    world.run("send", "hello", "--repo", name, "--attach", f"{name}/{name}", cwd=world.root, **options)
+    world.run("backup", f"{name}.zip", cwd=repo.path, **options)
+
+    assert [file.name for file in world.home.glob("files/*/*")] == [name]
+    assert (repo.path / f"{name}.zip").exists()

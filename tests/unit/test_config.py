@@ -54,6 +54,10 @@ def test_a_complaint_names_the_file_line_and_key(content, complaint):
         parse_config(content, "f")
 
 
+def test_a_repository_of_a_user_whom_this_machine_lacks_is_no_fault():
+    assert parse_config(b"[repos.'~nobody-here/app']\ncheck = 'make'", "f").repos["~nobody-here/app"].check == "make"
+
+
 @given(st.text("[]=.'\"\n\r #workersmaxchk1", max_size=30))
 def test_any_text_is_read_or_refused(text):
     for parse in (parse_config, parse_repo_file):

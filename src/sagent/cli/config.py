@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sagent.cli.shared import AsJson, Repo, at_terminal, new_app, show
+from sagent.cli.shared import AsJson, Repo, at_terminal, expanded, new_app, show
 from sagent.client import Client, DaemonGone
 from sagent.config.reading import load
 from sagent.config.schema import KEYS, REPO_KEYS, RepoSettings
@@ -91,7 +91,7 @@ def path(as_json: AsJson = False) -> None:
 def _scope(here: bool, repo: Path | None) -> Path | None:
     if not (here or repo):
         return None
-    folder = (repo or Path.cwd()).expanduser().resolve()
+    folder = expanded(repo or Path.cwd()).resolve()
     if not (folder.is_dir() and (checkout := checkout_around(folder))):
         raise SagentError(f"{folder} is not in a git checkout.", "Run this in one, or name one with --repo.")
     return main_checkout(checkout)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from sagent.cli.shared import AsJson, Repo, at_terminal, connect, new_app, show
+from sagent.cli.shared import AsJson, Repo, at_terminal, connect, expanded, new_app, show
 from sagent.client import Client
 from sagent.errors import SagentError, UsageError
 from sagent.extras import load_extra
@@ -69,8 +69,8 @@ def import_file(
 ) -> None:
     """Add the servers of a .mcp.json, after showing what each would run."""
     client, outcomes = connect(repo), []
-    folder = (repo or Path()).expanduser().resolve()
-    path = folder / file.expanduser() if file else (checkout_around(folder) or folder) / ".mcp.json"
+    folder = expanded(repo or Path()).resolve()
+    path = folder / expanded(file) if file else (checkout_around(folder) or folder) / ".mcp.json"
     entries = client.call("mcp.read", path=str(path.resolve()))
     for entry in entries:
         typer.echo(

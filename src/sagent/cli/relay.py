@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from sagent.cli.shared import AsJson, Relay, Repo, connect, device, message_from, new_app, show
+from sagent.cli.shared import AsJson, Relay, Repo, connect, device, expanded, message_from, new_app, show
 from sagent.errors import SagentError, UsageError
 from sagent.network import checked_url, is_loopback
 from sagent.protocol import Json
@@ -55,7 +55,7 @@ def serve(
         raise SagentError(
             f"{cert} and its key cannot be used: {error}.", "Give PEM files as --cert and --cert-key."
         ) from None
-    mailboxes = Mailboxes(data.expanduser(), Limits(int(mailbox_mb * 2**20), days, rate))
+    mailboxes = Mailboxes(expanded(data), Limits(int(mailbox_mb * 2**20), days, rate))
     asyncio.run(
         server.serve(mailboxes, host, port, tls, lambda port: print(f"The relay listens on {host}:{port}.", flush=True))
     )
@@ -70,9 +70,9 @@ def invite(
     """On the relay's machine: make a code with which one daemon can join, within a day."""
     from sagent.relay.mailboxes import Limits, Mailboxes
 
-    if not (data.expanduser() / "relay.db").exists():
+    if not (expanded(data) / "relay.db").exists():
         typer.echo(f"No relay has used {data} yet. This code is for one that is started with that --data.", err=True)
-    address, mailboxes = checked_url(url), Mailboxes(data.expanduser(), Limits())
+    address, mailboxes = checked_url(url), Mailboxes(expanded(data), Limits())
     code = codes.pack(codes.INVITATION, address, mailboxes.invite())
     mailboxes.close()
     _show_secret({"code": code}, as_json, code, "Give it to `sagent relay connect`, on the machine with the daemon.")

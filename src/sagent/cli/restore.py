@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sagent.cli.shared import AsJson, at_terminal, new_app, show
+from sagent.cli.shared import AsJson, at_terminal, expanded, new_app, show
 from sagent.client import Client
 from sagent.errors import SagentError
 from sagent.paths import private_folder
@@ -21,7 +21,7 @@ def restore(
     """Go back to a backup. What it replaces is moved aside, and nothing that was under way goes on unasked."""
     from sagent.store import backups  # not through the daemon: its database may be why it cannot start
 
-    client, source = Client(), file.expanduser().resolve()
+    client, source = Client(), expanded(file).resolve()
     if not backups.is_backup(source):
         cause = "is not a sagent backup, or is damaged" if source.exists() else "does not exist"
         raise SagentError(f"{source} {cause}.", "`sagent backup FILE` makes one.")

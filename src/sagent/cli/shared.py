@@ -36,7 +36,7 @@ def new_app(help: str | None = None) -> typer.Typer:
 
 def connect(repo: Path | None = None) -> Client:
     """Naming a repository that is none must not quietly give a scratch folder."""
-    folder = repo.expanduser().resolve() if repo else None
+    folder = expanded(repo).resolve() if repo else None
     if folder and not (folder.is_dir() and checkout_around(folder)):
         raise SagentError(f"{folder} is not in a git checkout.", "Give --repo the path of one.")
     return Client(folder)
@@ -67,8 +67,13 @@ def message_from(words: list[str]) -> str:
     return text
 
 
+def expanded(path: Path) -> Path:
+    """As a shell does it: `~notes.txt` is a file's name, on which `Path.expanduser` raises."""
+    return Path(os.path.expanduser(path))
+
+
 def whole_paths(files: list[Path] | None) -> list[str]:
-    return [str(file.expanduser().absolute()) for file in files or ()]
+    return [str(expanded(file).absolute()) for file in files or ()]
 
 
 def at_terminal() -> bool:

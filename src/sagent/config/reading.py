@@ -1,5 +1,6 @@
 """Reading `config.toml` and `.sagent.toml`. Every complaint names the file, the line and the key."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterable
@@ -27,7 +28,7 @@ def parse_config(content: bytes, name: str) -> Config:
     top = document.table(document.values, (), known=[*SECTIONS, *GENERAL_KEYS, "repos"])
     sections: dict[str, Any] = {key: document.section(kind, top.get(key, {}), (key,)) for key, kind in SECTIONS.items()}
     repos = {
-        str(Path(path).expanduser()): document.section(RepoSettings, values, ("repos", path))
+        os.path.expanduser(Path(path)): document.section(RepoSettings, values, ("repos", path))
         for path, values in document.table(top.get("repos", {}), ("repos",)).items()
     }
     general = document.section(General, {key: top[key] for key in GENERAL_KEYS if key in top}, ())
