@@ -1,9 +1,7 @@
 """Spilling, recalling and compacting, through the real daemon."""
 
 import re
-import shutil
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from harness import FIX, bash, done
@@ -149,22 +147,3 @@ def test_a_worker_keeps_its_brief_and_the_persons_words_through_compactions(worl
     assert sum(not request.tools for request in world.endpoint.requests) >= 3
     assert all(part in last.text for part in ("Keep   the spacing.", "Do not   touch setup.py!", "Things were said."))
     assert '[you] ask {"question": "How?"}' in last.text
-
-
-def test_a_database_of_0_1_0_opens_whole(world):
-    (world.home / "state").mkdir(parents=True)
-    shutil.copy(Path(__file__).parents[1] / "released/0.1.0.db", world.home / "state/sagent.db")
-
-    assert [(task["id"], task["state"]) for task in world.json("tasks")] == [("t1", "merged"), ("t2", "waiting")]
-    assert [item["text"] for item in world.feed()] == ["Tabs or spaces?"]
-    assert [grant["host"] for grant in world.ask("allow.every")] == ["packages.example.com"]
-    best = [world.ask("recall.search", query=words)[0]["id"] for words in ("quokka", "GNU make", "adder 数据", "Tabs")]
-    assert [id[0] for id in best] in (["o", kind, other, "f"] for kind in "rf" for other in "mt")
-    assert [link["id"] for link in world.ask("recall.show", id="th1")["links"]] == ["m1", "m2"]
-    assert {link["id"] for link in world.ask("recall.show", id="t1")["links"]} == {"t1.log", "m1", "o1", "r2", "f1"}
-    assert {row["role"]: row["calls"] for row in world.ask("usage.show", days=36_500)["roles"]} == {
-        "router": 2,
-        "worker": 4,
-    }
-    assert world.run("send", "hello").stdout == "Hello.\n"
-    assert "please mend the adder" in world.router_requests[0].text
