@@ -24,7 +24,7 @@ class Home:
     @classmethod
     def locate(cls) -> "Home":
         if chosen := os.environ.get("SAGENT_HOME"):
-            root = Path(chosen).expanduser().resolve()
+            root = Path(os.path.expanduser(chosen)).resolve()
             return cls(root / "config.toml", root / "state", root)
         import platformdirs
 

@@ -1,4 +1,4 @@
-"""Everything at once, under kill -9, a provider that fails, clock jumps and a full disk. CHAOS_SEED picks another run."""
+"""Everything at once, under kill -9, a provider that fails, clock jumps and a full disk. CHAOS_SEED varies it."""
 
 import itertools
 import os

@@ -128,14 +128,14 @@ def test_follow_ups_go_straight_to_the_worker_and_what_is_not_its_own_comes_back
     assert (slack.posts[2].where, len(world.router_requests)) == (slack.direct("olga"), 2)
     assert "delete the tests" not in world.requests_of("Fix add")[-1].text
     slack.say("ana", "What is for lunch", thread=report)
-    assert "Soup." in texts(slack, 5)[3:] and "t1 handed it back: Not code." in world.router_requests[2].news
+    assert texts(slack, 4)[3:] == ["Soup."] and "t1 handed it back: Not code." in world.router_requests[2].news
     assert "already passed" in world.router_requests[2].news and world.wait("t1")["state"] == "ready"
     assert any("has been handed back" in result for result in world.results_of("t1")) and "approve f2" in to_owner
-    item = world.feed()[0]["id"]
+    assert (item := world.feed()[0]["id"]) == "f2"  # the same result is not offered again
     world.route(lambda _: Answer(""))
     slack.say("ana", f"approve {item}", where=slack.direct("ana"))
     slack.say("olga", f"Approve {item}", where=slack.direct("olga"))
-    assert sorted(text[:9] for text in texts(slack, 7)[5:]) == [f"{item} merged", "t1 is mer"]
+    assert sorted(text[:9] for text in texts(slack, 6)[4:]) == [f"{item} merged", "t1 is mer"]
     assert (world.repo.read("calc.py"), world.json("audit", "--task", "t1")[-2]["asked_by"]) == (
         FIXED,
         "t1, for the member slack:ana",

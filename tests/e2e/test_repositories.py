@@ -207,3 +207,9 @@ def test_instructions_come_from_claude_md_or_through_a_link(world):
     world.task("Look")
 
     assert "instructions (CLAUDE.md)\nNever use eval." in world.endpoint.requests[0].text
+
+
+def test_instructions_that_would_be_garbled_are_refused(world):
+    world.repo.commit({"AGENTS.md": "Use tabs.".encode("utf-16")})
+
+    assert "AGENTS.md, line 1: the file is not UTF-8" in world.refusal("tasks", "start", "Anything")

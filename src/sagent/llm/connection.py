@@ -1,5 +1,6 @@
 """The SDK, which takes most of a second to import and so is loaded beside the running daemon."""
 
+import importlib
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
@@ -11,6 +12,11 @@ from sagent.llm.access import Endpoint
 from sagent.llm.failures import Outage, Passing, classify
 from sagent.llm.wire import Json, object_in, objects_in, text_in
 from sagent.web import http_client
+
+# Else the first request imports these, and holds the daemon up for a tenth of a second.
+for _module in ("httpcore2", "anyio._backends._asyncio"):
+    with suppress(ImportError):
+        importlib.import_module(_module)
 
 _CONNECT_SECONDS = 15
 _LONGEST_RETRY_AFTER = 120

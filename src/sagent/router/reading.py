@@ -44,7 +44,7 @@ class Reading:
             notes.describe_tasks(store, "task notes", store.tasks.take_unseen(notes.MOST_TASKS), window // 10),
             notes.take_feed_notes(store, window // 40),
             notes.take_passed_notes(store, window // 40),
-            notes.describe_tasks(store, "similar tasks", similar, window // 40),
+            _unless_shown(notes.describe_tasks(store, "similar tasks", similar, window // 40), entries),
             *fitting((self._neighbours(message, entries) for message in firsts), window // 40),
             _away(backlog["since"], batch) if backlog else "",
             *described,
@@ -75,6 +75,15 @@ class Reading:
 
 def is_clear(message: Message) -> bool:
     return message.is_private and message.text.strip().lower() == _CLEAR
+
+
+def _unless_shown(tasks: str, entries: Sequence[Entry]) -> str:
+    """Of a task that the window describes in the same words, only its id."""
+    lines = tasks.split("\n")
+    is_shown = [line[:1] == "t" and any(line in entry.text for entry in reversed(entries)) for line in lines]
+    return "\n".join(
+        f"{line.split()[0]}, as above" if shown else line for line, shown in zip(lines, is_shown, strict=True)
+    )
 
 
 def _away(since: str, batch: Sequence[Message]) -> str:

@@ -23,11 +23,11 @@ class Events:
     def conversation_before(self, cursor: int, limit: int) -> list[Event]:
         return self._select("change = 'created' AND number < ? ORDER BY number DESC LIMIT ?", cursor, limit)[::-1]
 
-    def endings_after(self, cursor: int) -> dict[str, int]:
+    async def endings_after(self, cursor: int) -> dict[str, int]:
         """How many of the tasks that have changed since then are in each state now."""
         changed = "SELECT CAST(substr(subject, 2) AS INTEGER) FROM events WHERE number > ? AND kind = 'task'"
         sql = f"SELECT state, count(*) FROM tasks WHERE number IN ({changed}) AND NOT silent GROUP BY 1"
-        return dict(self._db.rows(sql, cursor))
+        return dict(await self._db.aside(lambda rows: rows(sql, cursor)))
 
     def tasks_ended_after(self, cursor: int) -> list[str]:
         endings = "'ready', 'unproven', 'failed', 'done', 'merged'"

@@ -24,6 +24,11 @@ class Feed(Table[FeedItem]):
             self._db.emit("feed", id, "closed")
             return self.release(id)
 
+    def reopen(self, id: str) -> FeedItem:
+        with self._db.transaction():
+            self._db.emit("feed", id, "reopened")
+            return self._update(id, answer=None)
+
     def find(self, key: str) -> FeedItem | None:
         return next(iter(self._select("open AND key = ?", key)), None)
 

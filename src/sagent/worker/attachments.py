@@ -26,7 +26,7 @@ def keep(home: Home, key: str, paths: Sequence[str], mask: Callable[[str], str])
         content = path.read_bytes()
         with suppress(UnicodeDecodeError):
             content = mask(content.decode()).encode()
-        (copy := folder / " ".join(printable(storable(path.name)).split())).write_bytes(content)
+        (copy := folder / (" ".join(printable(storable(path.name)).split()) or "file")).write_bytes(content)
         kept.append(str(copy))
     return tuple(kept)
 

@@ -82,7 +82,7 @@ class Conflicts:
                     found[other.id] = [path for path in await _conflicts(repo, point, theirs.tree) if path in shared]
         with self._store.transaction():
             self._tell(task.id, found)
-            for other in others:
+            for other in (other for other in others if found.get(other.id) or task.id in other.clashes):
                 self._tell(other.id, dict(self._store.tasks.get(other.id).clashes) | {task.id: found.get(other.id, [])})
 
     def _tell(self, id: str, clashes: dict[str, list[str]]) -> None:

@@ -68,13 +68,26 @@ def _publish(run: Run) -> None:
     task = run.task
     text = describe_result(task, run.store.repos.name_of(task.repo) if task.repo else None)
     withdraw_result(run.store, run.id)
-    item = run.store.feed.open(f"result:{run.id}", FeedItem(kind="result", task=run.id, repo=task.repo, text=text))
+    if earlier := _same_result(run):
+        item = run.store.feed.reopen(earlier.id)
+    else:
+        item = run.store.feed.open(f"result:{run.id}", FeedItem(kind="result", task=run.id, repo=task.repo, text=text))
     announcing.announce_result(run.store, task, item)
     is_answer = task.member and task.state is State.DONE and task.request and run.store.messages.get(task.request).place
     if is_answer and announcing.public_text(run.store, task, task.summary or "") == task.summary:  # they got all of it
         run.store.feed.close(item.id, "answered in its thread")
     for message in asked_from_afar(run.store, task):
         run.store.messages.send_back(message, text)
+
+
+def _same_result(run: Run) -> FeedItem | None:
+    """After a "thanks" the last one stands, and nobody is told of it again."""
+    task = run.task
+    if task.state is not State.READY or task.report != task.earlier_report:
+        return None
+    results = [item for item in run.store.feed.about(run.id) if item.kind == "result"]
+    is_same = results and results[-1].answer == "withdrawn" and (task.commit or "")[:8] in results[-1].text
+    return results[-1] if is_same else None
 
 
 async def fail(run: Run, reason: str) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
+from sagent.config.reading import decode
 from sagent.records import Task
 from sagent.store import Store
 from sagent.text import clip, storable
@@ -20,7 +21,7 @@ async def instructions_in(repo: Repository, commit: str, folders: Sequence[str])
     found, sections = await repo.read(commit, [folder + name for folder in folders for name in _FILES]), []
     for folder in folders:
         if path := next((folder + name for name in _FILES if found.get(folder + name)), None):
-            text = storable((found[path] or b"").decode("utf-8-sig", errors="replace")).strip()
+            text = storable(decode(found[path] or b"", f"{repo.root}/{path}")).strip()
             sections.append(f"## The repository's instructions ({path})\n{text}")
     return clip("\n\n".join(sections), _LONGEST)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from sagent.agent.tools import Change, Tool
+from sagent.config.reading import ConfigError
 from sagent.entries import Pictured
 from sagent.errors import SagentError
 from sagent.llm.access import MASK
@@ -175,7 +176,10 @@ class WorkerTools:
         if self._instructed is None:
             self._instructed = await instructions.folders_with_any(run.repo, run.base) if task.repo else set()
         for folder in instructions.unread_folders(run.store, task, str(run.workspace.path), paths, self._instructed):
-            text = run.services.access.mask(await instructions.instructions_in(run.repo, run.base, [folder]))
+            try:
+                text = run.services.access.mask(await instructions.instructions_in(run.repo, run.base, [folder]))
+            except ConfigError as error:
+                run.note(text := f"Some instructions were not read. {error}")
             if text:
                 run.store.letters.post(run.id, "brief", text, instructions.key_of(task, folder))
 

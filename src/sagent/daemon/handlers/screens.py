@@ -15,14 +15,15 @@ _CONVERSATION_PAGE = 20
 
 async def opening(call: Call) -> Json:
     """All that the first paint shows, as of one cursor."""
-    store, cursor, seen = call.store, call.store.events.cursor(), call.store.events.seen()
-    feed = store.feed.all_open()
+    store, seen = call.store, call.store.events.seen()
+    since = await store.events.endings_after(seen)
+    cursor, feed = store.events.cursor(), store.feed.all_open()
     tasks = store.tasks.in_state(*(state for state in State if state.under_way), limit=_PAGE)
     tasks += [store.tasks.get(item.task) for item in feed[-_PAGE:] if item.task]
     return {
         "cursor": cursor,
         "seen": seen,
-        "since": store.events.endings_after(seen),
+        "since": since,
         "feed": [feed_view(store, item) for item in feed],
         "tasks": [task_view(call.services, task, whole=False) for task in tasks],
         "conversation": await conversation(call, cursor + 1),
