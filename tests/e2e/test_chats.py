@@ -131,7 +131,8 @@ def test_follow_ups_go_straight_to_the_worker_and_what_is_not_its_own_comes_back
     assert texts(slack, 4)[3:] == ["Soup."] and "t1 handed it back: Not code." in world.router_requests[2].news
     assert "already passed" in world.router_requests[2].news and world.wait("t1")["state"] == "ready"
     assert any("has been handed back" in result for result in world.results_of("t1")) and "approve f2" in to_owner
-    assert (item := world.feed()[0]["id"]) == "f2"  # the same result is not offered again
+    item = world.feed()[0]["id"]
+    assert item == "f2"  # the same result is not offered again
     world.route(lambda _: Answer(""))
     slack.say("ana", f"approve {item}", where=slack.direct("ana"))
     slack.say("olga", f"Approve {item}", where=slack.direct("olga"))
