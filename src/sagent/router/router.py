@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 from pathlib import Path
+from typing import Any
 
 from sagent.agent.history import History
 from sagent.agent.loop import Agent, LimitReached
@@ -12,7 +13,7 @@ from sagent.errors import SagentError, StorageError, explained
 from sagent.llm.failures import Outage
 from sagent.recall import memory
 from sagent.records import Message, Origin, State
-from sagent.router import notes
+from sagent.router import answering, notes
 from sagent.router.reading import Reading, is_clear
 from sagent.router.tools import RouterTools
 from sagent.text import fitting, tokens_in
@@ -30,7 +31,7 @@ _PAUSE_AFTER_FAULT_SECONDS = 5
 
 class Router:
     def __init__(self, services: Services, control: Control) -> None:
-        self._services, self._store = services, services.store
+        self._services, self._store, self._control = services, services.store, control
         self._history = History(self._store.transcript("router"))
         self._tools = RouterTools(services, control)
         self._agent = Agent(
@@ -39,7 +40,7 @@ class Router:
         self._awake = asyncio.Event()
         self._outage: Outage | None = None
         self._steps = 0
-        self._reading, self._on_caught_up = Reading(self._store), control.look_at_queue
+        self._reading = Reading(self._store)
         self._reminder = ""
         self._store.listeners.append(lambda event: self.wake() if event.change == "returned" else None)
         services.outages.on_retry.append(self.wake)
@@ -109,11 +110,17 @@ class Router:
             return False
         first = next(iter(store.messages.unanswered("pending", 1)), None)
         if backlog := store.mark("catching up"):
-            last = backlog["last"] or max((int(last[1:]) for *_, last in store.messages.pending_by_thread()), default=0)
-            with store.transaction(durable=False):
-                store.set_mark("catching up", backlog | {"last": last} if first and int(first.id[1:]) <= last else None)
-            self._on_caught_up()
+            self._follow_backlog(backlog, first)
         return first is not None
+
+    def _follow_backlog(self, backlog: dict[str, Any], first: Message | None) -> None:
+        """It ends with the last message that waited at the first look, so that later ones cannot hold its tasks up."""
+        store = self._store
+        last = backlog["last"] or max((int(id[1:]) for *_, id in store.messages.pending_by_thread()), default=0)
+        is_behind = first and int(first.id[1:]) <= last
+        with store.transaction(durable=False):
+            store.set_mark("catching up", backlog | {"last": last} if is_behind else None)
+        self._control.look_at_queue()
 
     async def _turn(self) -> None:
         read, self._steps = self._store.messages.unanswered("read"), 0
@@ -145,40 +152,11 @@ class Router:
         return [message.id for message in read if message.place and message.thread not in served and has_spoken]
 
     def _answer(self, text: str, failed: bool = False) -> Message:
-        """The plain text is for the owner alone. Failing that, a message gets the last `reply` in its thread."""
-        messages, text = self._store.messages, self._services.access.mask(text)
-        with self._store.transaction():
-            read = messages.unanswered("read") or messages.unanswered("pending", 1)
-            replies = {message.thread: messages.get(message.reply) for message in read if message.reply}
-            shown_in = next((message for message in reversed(read) if message.sender == "owner"), read[-1])
-            terminal = f"terminal {(shown_in.origin and shown_in.origin.repo) or ''}"
-            thread = messages.thread_for(terminal) if shown_in.place else shown_in.thread
-            self._tools.acted_for.clear()
-            own = Message(sender="sagent", text=text, thread=thread, status="answered", failed=failed)
-            own = messages.add(f"reply:{read[-1].id}", own)
-            for message in read:
-                is_for_them = text and message.sender == "owner"
-                reply = (
-                    messages.get(message.reply)
-                    if message.reply
-                    else own
-                    if is_for_them
-                    else replies.get(message.thread, own)
-                )
-                if message.place:  # nothing but `reply` reaches a channel, and its reaction was the receipt
-                    if failed and not message.reply:
-                        self._store.outbox.add(message.place, self.receipt(message, failed), f"failed {own.id}")
-                elif not message.reply:
-                    is_private = message.sender == "member" and reply is own
-                    messages.send_back(
-                        message, self.receipt(message, failed) if is_private else reply.text, reply.failed
-                    )
-                messages.mark(message.id, status="answered", reply=reply.id)
-            return own
+        self._tools.acted_for.clear()
+        return answering.answer(self._store, self._services.access.mask(text), failed)
 
     def receipt(self, message: Message, failed: bool) -> str:
-        started = "".join(f" Started {task.id}: {task.title}." for task in self._store.tasks.asked_for_by(message.id))
-        return "sagent could not answer this.\nIts owner has been told why." if failed else f"Received.{started}"
+        return answering.receipt(self._store, message, failed)
 
     def _give_up(self, error: SagentError) -> None:
         """The failed turn leaves the window, or every later request would fail with it."""
@@ -200,16 +178,7 @@ class Router:
         self._services.park(outage)
         self._outage = outage
         self._awake.clear()
-        told = {message.thread for message in self._store.messages.unanswered("pending", 100) if message.is_parked}
-        with self._store.transaction():
-            for message in (*self._store.messages.unanswered("read"), *self._store.messages.unanswered("pending", 100)):
-                why = outage.cause if message.is_private else "Its model cannot be used just now."
-                if message.remote and not message.is_parked:
-                    self._store.relaying.post(message.remote, parked=why)
-                if message.place and not message.is_parked and message.thread not in told:
-                    told.add(message.thread)
-                    self._store.outbox.add(message.place, f"sagent must wait, and has kept your message. {why}")
-                self._store.messages.mark(message.id, resumes=0, is_parked=True)
+        answering.tell_of_outage(self._store, outage)
 
     async def before_step(self) -> None:
         if self._steps >= _MOST_STEPS:
