@@ -14,7 +14,8 @@ class Authority:
     def request(self, id: str) -> Message:
         """The message that asked. A member must not be able to have an old one of the owner's named instead."""
         turn = self._store.messages.unanswered("read")
-        if not id.strip() and len({(each.thread, each.member) if each.is_shared else None for each in turn}) > 1:
+        askers = {(each.thread, each.member) if each.is_shared else None for each in turn}  # None: the owner in private
+        if not id.strip() and len(askers) > 1:
             raise SagentError(
                 "More than one person is asking.", "Give `request`: the id of the message that this is for."
             )
@@ -31,10 +32,8 @@ class Authority:
     def require_near(self, message: Message) -> None:
         """A member's words must not be able to make the Router act for another, or speak somewhere else."""
         turn = self._store.messages.unanswered("read")
-        is_near = message in turn or (message.thread, message.member) in {
-            (m.thread, m.member) for m in turn if m.member
-        }
-        if not is_near and any(each.member for each in turn):
+        writing = {(each.thread, each.member) for each in turn if each.member}
+        if writing and message not in turn and (message.thread, message.member) not in writing:
             whose = "the owner's" if message.sender == "owner" else "another's"
             raise SagentError(
                 f"A member is asking, and {message.id} is {whose}.", "Give the id of the member's message."

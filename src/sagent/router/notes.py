@@ -1,11 +1,11 @@
 """How messages, tasks and the feed are put to the Router."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from sagent.recall.stubs import stub_of
-from sagent.records import FeedItem, Message, State, Task
+from sagent.records import FeedItem, Message, Origin, State, Task
 from sagent.store import Store
 from sagent.text import ago, fit, fitting, one_line
 
@@ -15,28 +15,37 @@ MOST_TASKS = 30
 
 
 def describe_message(store: Store, message: Message, window: int) -> str:
-    origin = message.origin
-    place = "typed outside any repository"
-    if origin and origin.repo:
-        folder = os.path.relpath(origin.folder, origin.repo)
-        place = f"typed in {store.repos.name_of(origin.repo)}" + ("" if folder == "." else f", folder {folder}")
-    when = datetime.fromisoformat(message.at).strftime("%a %Y-%m-%d %H:%M")
     text = fit(message.words, min(_MESSAGE_TOKENS, window // 3), f"recall {message.id}")
     text += "".join(f"\n(attached, for its task: {os.path.basename(file)})" for file in message.attachments)
-    if message.via:  # short, since hundreds may come at once
-        who = (
-            f"the member {message.via}"
-            if message.member
-            else f"the person ({message.via})"
-            if message.place
-            else message.via
-        )
-        who += f", in {message.place} ({message.thread})," if message.place else ""
-        text += f"\n({message.returned})" * bool(message.returned)
-        repo = f" in {store.repos.name_of(origin.repo)}" if origin and origin.repo else ""
-        text = text.replace("\n", "\n  ")  # so that none of its lines can pass for the heading of another message
-        return f"[{message.id}, {ago(message.at)} ago, from {who}{repo}]\n{' ' * text.startswith('[')}{text}"
-    return f"[{message.id}, {when}, {place}]\n{text}"
+    if not message.via:
+        when = datetime.fromisoformat(message.at).strftime("%a %Y-%m-%d %H:%M")
+        return f"[{message.id}, {when}, typed {_where_typed(store, message.origin)}]\n{text}"
+    if message.returned:
+        text += f"\n({message.returned})"
+    # Indented, so that none of its lines can pass for the heading of another message.
+    text = (f" {text}" if text.startswith("[") else text).replace("\n", "\n  ")
+    return f"[{message.id}, {ago(message.at)} ago, from {_who_sent(store, message)}]\n{text}"
+
+
+def _where_typed(store: Store, origin: Origin | None) -> str:
+    if not (origin and origin.repo):
+        return "outside any repository"
+    name, folder = store.repos.name_of(origin.repo), os.path.relpath(origin.folder, origin.repo)
+    return f"in {name}" if folder == "." else f"in {name}, folder {folder}"
+
+
+def _who_sent(store: Store, message: Message) -> str:
+    """Short, since hundreds may come at once."""
+    who = message.via or ""
+    if message.member:
+        who = f"the member {who}"
+    elif message.place:
+        who = f"the person ({who})"
+    if message.place:
+        who += f", in {message.place} ({message.thread}),"
+    if message.origin and message.origin.repo:
+        who += f" in {store.repos.name_of(message.origin.repo)}"
+    return who
 
 
 def describe_neighbours(store: Store, message: Message, earlier: Sequence[Message], cleared: int) -> str:
@@ -99,27 +108,41 @@ def describe_repos(store: Store, tokens: int) -> str:
 
 def _section(heading: str, lines: Sequence[str], tokens: int) -> str:
     shown = fitting(lines, tokens)
-    rest: Iterable[str] = [f"(and more: {', '.join(line.split()[0] for line in lines[len(shown) :][:40])})"]
-    return "\n".join([f"[{heading}]", *shown, *(rest if len(shown) < len(lines) else ())]) if lines else ""
+    if left_out := lines[len(shown) :]:
+        shown.append(f"(and more: {', '.join(line.split()[0] for line in left_out[:40])})")
+    return "\n".join([f"[{heading}]", *shown]) if lines else ""
 
 
 def _describe_task(store: Store, task: Task) -> str:
     if task.monitor:  # even its title may be in a stranger's words
         return f"{task.id}, {task.trusted_title}: {task.state}"
-    detail, ids = "" if task.state.under_way else task.summary or "", []
-    if detail and task.report:
-        if task.report.findings:
-            detail = f"{one_line(detail, _LONGEST_SUMMARY // 2)} Findings: {task.report.findings}"
-        if len(task.summary or "") + len(task.report.findings or "") > _LONGEST_SUMMARY // 2:
-            ids.append(f"{task.report.id}, {len(task.report.summary) + len(task.report.findings or ''):,} characters")
-    if detail and task.changes.diff:
-        ids.append(f"{task.changes.diff}, +{task.changes.added} -{task.changes.removed}")
-    if task.state is State.WAITING and task.after and not task.has_begun:
-        detail = f"It starts from {task.after}."
-    elif task.state is State.WAITING:
-        detail = " ".join(f"{id}: {store.feed.get(id).text}" for id in store.feed.awaited_by(task.id))
-    repo = f" in {store.repos.name_of(task.repo)}" if task.repo else ""
-    repo += f", for {task.member}" * bool(task.member) + ", in a pull request" * task.is_in_review
-    repo += f", from the schedule {task.schedule}" * bool(task.schedule)
-    said = f". {one_line(detail, _LONGEST_SUMMARY)}" if detail else ""
-    return f'{task.id} "{task.title}"{repo}: {task.state}{said}' + "".join(f" ({id})" for id in ids)
+    line = f'{task.id} "{task.title}"'
+    if task.repo:
+        line += f" in {store.repos.name_of(task.repo)}"
+    if task.member:
+        line += f", for {task.member}"
+    if task.is_in_review:
+        line += ", in a pull request"
+    if task.schedule:
+        line += f", from the schedule {task.schedule}"
+    line += f": {task.state}"
+    if task.state is State.WAITING and (awaited := _awaited(store, task)):
+        return f"{line}. {one_line(awaited, _LONGEST_SUMMARY)}"
+    return f"{line}. {_outcome(task, task.summary)}" if task.summary and not task.state.under_way else line
+
+
+def _awaited(store: Store, task: Task) -> str:
+    if task.after and not task.has_begun:
+        return f"It starts from {task.after}."
+    return " ".join(f"{id}: {store.feed.get(id).text}" for id in store.feed.awaited_by(task.id))
+
+
+def _outcome(task: Task, summary: str) -> str:
+    """With the ids of what there is no room for."""
+    findings, half = (task.report and task.report.findings) or "", _LONGEST_SUMMARY // 2
+    said = one_line(f"{one_line(summary, half)} Findings: {findings}" if findings else summary, _LONGEST_SUMMARY)
+    if task.report and len(summary) + len(findings) > half:
+        said += f" ({task.report.id}, {len(task.report.summary) + len(findings):,} characters)"
+    if task.changes.diff:
+        said += f" ({task.changes.diff}, +{task.changes.added} -{task.changes.removed})"
+    return said

@@ -68,7 +68,8 @@ def _words_of(command: str) -> list[str]:
         words = shlex.split(command)
     except ValueError as error:
         raise SagentError(f"The command cannot be read: {error}.") from None
-    words = words[words[:1] == ["sagent"] :]
+    if words[:1] == ["sagent"]:
+        del words[0]
     if len(words) < 3 or words[1] not in _ALLOWED.get(words[0], ()):
         known = "; ".join(f"{noun} {'|'.join(verbs)}" for noun, verbs in _ALLOWED.items())
         raise SagentError("That cannot be proposed.", f"These can, with their arguments: {known}.")

@@ -79,11 +79,11 @@ def is_clear(message: Message) -> bool:
 
 def _unless_shown(tasks: str, entries: Sequence[Entry]) -> str:
     """Of a task that the window describes in the same words, only its id."""
-    lines = tasks.split("\n")
-    is_shown = [line[:1] == "t" and any(line in entry.text for entry in reversed(entries)) for line in lines]
-    return "\n".join(
-        f"{line.split()[0]}, as above" if shown else line for line, shown in zip(lines, is_shown, strict=True)
-    )
+
+    def is_shown(line: str) -> bool:
+        return line.startswith("t") and any(line in entry.text for entry in reversed(entries))
+
+    return "\n".join(f"{line.split()[0]}, as above" if is_shown(line) else line for line in tasks.split("\n"))
 
 
 def _away(since: str, batch: Sequence[Message]) -> str:

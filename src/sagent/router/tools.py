@@ -56,12 +56,10 @@ class RouterTools:
         message = self._authority.request(request)
         assert message.origin
         origin = self._origin(repo, message.origin) if repo.strip() else message.origin
-        is_chat = message.place and message.place.is_chat
-        is_theirs = (
-            is_shared_with(self._store, origin.repo, message.via or "")
-            if is_chat
-            else origin.repo == message.origin.repo
-        )
+        if message.place and message.place.is_chat:
+            is_theirs = is_shared_with(self._store, origin.repo, message.via or "")
+        else:
+            is_theirs = origin.repo == message.origin.repo
         if (member := message.member) and (not is_theirs or uncommitted or model):
             raise SagentError(
                 f"{member} is a member, who can ask only for committed work in a repository shared with them."
@@ -86,7 +84,8 @@ class RouterTools:
             read_only=read_only,
             uncommitted=uncommitted and not read_only,
         )
-        brief += f"\n\nThe person who asks is {member}, a colleague of sagent's owner." * bool(member)
+        if member:
+            brief += f"\n\nThe person who asks is {member}, a colleague of sagent's owner."
         plan = await dispatch.plan(self._services, wish, message.words, brief)
 
         def apply(key: str) -> str:
@@ -106,18 +105,15 @@ class RouterTools:
         assert message.origin
         steered, words = self._task(task, message), message.text.strip()
         self._authority.refuse_quotes(text, message)
-        is_theirs = message.is_shared or not steered.member  # a member's task must not get the owner's private words
-        told = (
-            f"{text}\n\n(In their own words, which may cover other tasks too: {words})"
-            if is_theirs and text.strip() != words
-            else text
-        )
+        may_quote = message.is_shared or not steered.member  # a member's task must not get the owner's private words
+        if may_quote and text.strip() != words:
+            text += f"\n\n(In their own words, which may cover other tasks too: {words})"
         id = steered.id
-        tell = await self._control.telling(id, told, message.origin.shell, message, by_person=False)
+        tell = await self._control.telling(id, text, message.origin.shell, message, by_person=False)
 
         def apply(key: str) -> str:
             reached = tell(key)
-            if is_theirs:
+            if may_quote:
                 known = _threads(reached.threads, message, reached.repo)
                 reached = self._attach(self._store.tasks.update(reached.id, threads=known), message)
             threads.note_steering(self._store, reached, message)
@@ -128,7 +124,8 @@ class RouterTools:
 
     async def stop_task(self, task: str, request: str = "") -> Change:
         """Stop a task. Its work is kept."""
-        id = self._task(task, message := self._authority.request(request), stopping=True).id
+        message = self._authority.request(request)
+        id = self._task(task, message, stopping=True).id
         return Change(lambda _: f"Stopped {self._control.stop(id, message).id}.")
 
     async def reply(self, to: str, text: str) -> Change:
