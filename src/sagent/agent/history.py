@@ -55,10 +55,14 @@ class History:
         return bool(self.entries) and not isinstance(self.entries[-1], Reply)
 
     @property
+    def unseen(self) -> list[Entry]:
+        """The input at the end, which the model has not answered yet."""
+        latest = takewhile(lambda entry: isinstance(entry, Said) and not entry.opens_window, reversed(self.entries))
+        return list(latest)[::-1]
+
+    @property
     def seen(self) -> list[Entry]:
-        """All but the input at the end, which the model has not answered yet."""
-        unseen = takewhile(lambda entry: isinstance(entry, Said) and not entry.opens_window, reversed(self.entries))
-        return self.entries[: len(self.entries) - len(list(unseen))]
+        return self.entries[: len(self.entries) - len(self.unseen)]
 
     @property
     def summary(self) -> str:
@@ -82,6 +86,6 @@ class History:
 
     def open_window(self, opening: Said) -> None:
         """Input that the model has not seen yet is carried over whole."""
-        window = [opening, *self.entries[len(self.seen) :]]
-        self.record(window.copy)
+        window = [opening, *self.unseen]
+        self.record(lambda: window)
         self.entries = window

@@ -82,11 +82,11 @@ class Agent:
         """Open a new window, by code alone. With no new summary, the earlier one stands."""
         facts = [self.mask(f"{heading}\n{fact}") for heading, fact in self.role.facts(window).items() if fact]
         summary = self.history.summary if summary is None else summary
-        unseen = "".join(entry.text for entry in self.history.entries[len(self.history.seen) :])  # it is carried over
+        unseen = "".join(entry.text for entry in self.history.unseen)  # it is carried over
         preface = "\n\n".join(part for part in map(self.mask, self.role.preface(window)) if part not in unseen)
         taken = self._prompt_tokens + tokens_in("".join([preface, *facts, summary, unseen]))
-        room = max(window // 20, min(window // 6, window * 4 // 5 - taken))
-        compaction.reopen(self.history, preface, facts, summary, room * retelling, self.mask)
+        room = max(window // 20, min(window // 6, window * 4 // 5 - taken)) if retelling else 0
+        compaction.reopen(self.history, preface, facts, summary, room, self.mask)
 
     def _news(self) -> Iterator[Entry]:
         if news := self.role.take_news():
@@ -133,7 +133,8 @@ class Agent:
             except StorageError:
                 raise
             except SagentError as error:
-                malformed += [error] if isinstance(error, Malformed) else []
+                if isinstance(error, Malformed):
+                    malformed.append(error)
                 outcome = f"Error: {error}"
             except Exception as error:
                 log.exception("the tool %s failed", call.name)
@@ -160,14 +161,15 @@ class Agent:
         if tool is None:
             names = ", ".join(tool.spec.name for tool in self.tools)
             raise Malformed(f"There is no tool {call.name}.", f"The tools are {names}.")
-        found = sum(
-            tokens_in(item[1]) for item in self._unsaved if isinstance(item, tuple) and isinstance(item[1], str)
-        )
-        if tool.looks and found > self.role.window_tokens() // 4:
+        if tool.looks and self._unsaved_tokens() > self.role.window_tokens() // 4:
             return "Not run: there is no room for more in one step."
         if tool.acts:
             self._save()
         return await tool.bind(call)
+
+    def _unsaved_tokens(self) -> int:
+        outcomes = (item[1] for item in self._unsaved if isinstance(item, tuple))
+        return sum(tokens_in(outcome) for outcome in outcomes if isinstance(outcome, str))
 
     def _save(self) -> None:
         """Calls that only change state are saved with their changes and results: all of it happened, or none."""

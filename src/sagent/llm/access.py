@@ -104,10 +104,8 @@ class Access:
         if role == "fallback":
             return _first(configured, default) if models.fallback_provider else _first(configured)
         variable = f"SAGENT_{role.upper()}_MODEL"
-        own, shared = (
-            Sourced(env.get(variable, ""), f"${variable}"),
-            Sourced(env.get("SAGENT_MODEL", ""), "$SAGENT_MODEL"),
-        )
+        own = Sourced(env.get(variable, ""), f"${variable}")
+        shared = Sourced(env.get("SAGENT_MODEL", ""), "$SAGENT_MODEL")
         if self._own_provider(role):  # SAGENT_MODEL most likely names a model of the other provider
             return _first(own, configured, default, shared)
         return _first(own, shared, configured, default, Sourced(models.router or models.worker, "config.toml"))

@@ -42,7 +42,9 @@ def _message(entry: Entry | list[str], endpoint: Endpoint) -> Json:
     # Plain reasoning may go back to any model at the same address. Signed reasoning binds to the model.
     same_address = entry.endpoint == endpoint.url
     same_model = same_address and entry.model == endpoint.model
-    wanted = (*_REASONING_TEXT, "reasoning_details") if same_model else _REASONING_TEXT if same_address else ()
+    wanted = [*_REASONING_TEXT] if same_address else []
+    if same_model:
+        wanted.append("reasoning_details")
     message = {"role": "assistant", "content": entry.text or (None if entry.calls else "…")}
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": replayed_arguments(call)}}
@@ -75,8 +77,8 @@ class Assembler:
     def add(self, chunk: Json) -> str:
         if usage := object_in(chunk.get("usage")):
             cached = object_in(usage.get("prompt_tokens_details")).get("cached_tokens")
-            counts = usage.get("prompt_tokens"), cached or usage.get("prompt_cache_hit_tokens")
-            self._usage = Usage(*map(count_in, (*counts, usage.get("completion_tokens"))))
+            cached = cached or usage.get("prompt_cache_hit_tokens")
+            self._usage = Usage(*map(count_in, (usage.get("prompt_tokens"), cached, usage.get("completion_tokens"))))
         choice = next(iter(objects_in(chunk.get("choices"))), {})
         self._finish = text_in(choice.get("finish_reason")) or self._finish
         if self._finish == "error":

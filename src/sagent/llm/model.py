@@ -125,16 +125,23 @@ class Model:
                 return reply
 
     def _tally(self, endpoint: Endpoint, request: Request, assembler: Assembler, priced: bool) -> Tally:
-        used = counted = reply.usage if (reply := assembler.reply()) else Usage()
+        reply = assembler.reply()
+        used = reply.usage if reply else Usage()
+        repeated = self._repeated(endpoint, request, used.input)
         if not used.input:  # the server counts nothing, or the reply broke off: the caps must hold all the same
             sent = [request.prompt, str(request.tools), *map(as_text, request.entries)]
             used = Usage(sum(map(tokens_in, sent)), 0, assembler.size // BYTES_A_TOKEN)
-        start, tokens, at = self._last
-        self._last = (endpoint, request.entries[0]), counted.input, time.time()
-        is_repeat = start == self._last[0] and tokens >= _LEAST_CACHED_TOKENS and time.time() - at < _CACHE_SECONDS
         usd = prices.cost_of(endpoint.url, endpoint.model, used) if priced else None
         unpriced = used.input + used.output if usd is None else 0
-        return Tally(1, used.input, used.cached, used.output, tokens * is_repeat, unpriced, usd or 0)
+        return Tally(1, used.input, used.cached, used.output, repeated, unpriced, usd or 0)
+
+    def _repeated(self, endpoint: Endpoint, request: Request, tokens: int) -> int:
+        """How many of a request's tokens a cache could have served, from the one before it."""
+        start = endpoint, request.entries[0]
+        last_start, last_tokens, last_at = self._last
+        self._last = start, tokens, time.time()
+        is_fresh = start == last_start and time.time() - last_at < _CACHE_SECONDS
+        return last_tokens if is_fresh and last_tokens >= _LEAST_CACHED_TOKENS else 0
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None

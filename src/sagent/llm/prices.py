@@ -15,7 +15,8 @@ async def is_priced(url: str, model: str) -> bool:
     """The list takes 5 MB, so a child looks first: a daemon whose models are not in it never loads it."""
     if (url, model) not in _known:
         async with _looking:
-            _known[url, model] = _known[url, model] if (url, model) in _known else await _look_up(url, model)
+            if (url, model) not in _known:  # another call may have looked meanwhile
+                _known[url, model] = await _look_up(url, model)
     return _known[url, model]
 
 

@@ -73,9 +73,10 @@ def count_in(value: object) -> int:
 
 def with_pictures(entries: Sequence[Entry]) -> Iterator[Entry | list[str]]:
     """A tool's message cannot hold one, so they follow the last result of their step."""
-    for are_results, run in groupby(entries, lambda entry: isinstance(entry, Result)):
-        yield from (step := list(run))
-        if are_results and (pictures := [p for entry in step if isinstance(entry, Result) for p in entry.pictures]):
+    for _, run in groupby(entries, lambda entry: isinstance(entry, Result)):
+        step = list(run)
+        yield from step
+        if pictures := [picture for entry in step if isinstance(entry, Result) for picture in entry.pictures]:
             yield pictures
 
 

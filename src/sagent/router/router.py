@@ -212,7 +212,7 @@ class Router:
         tasks = [task for task in tasks if not task.is_on_trial]
         tasks.sort(key=lambda task: (task.state.under_way, int(task.id[1:])), reverse=True)
         described = notes.describe_tasks(self._store, "open tasks", tasks, window // 10)
-        unseen = "".join(entry.text for entry in self._history.entries[len(self._history.seen) :])
+        unseen = "".join(entry.text for entry in self._history.unseen)
         earlier = (message for message in self._store.messages.unanswered("read") if f"[{message.id}, " not in unseen)
         asked = [notes.describe_message(self._store, message, self.window_tokens()) for message in earlier]
         return [
