@@ -1,5 +1,6 @@
 """Opening an id: one page of its text, and stubs of what it links to."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,8 +33,8 @@ class Opened:
     def __str__(self) -> str:
         is_repeated = self.text.strip().startswith(self.stub.text.removesuffix("…"))
         heading = f"{self.stub.id} ({self.stub.about})" if is_repeated else str(self.stub)
-        paging = f"[page {self.page} of {self.pages}]" * (self.pages > 1)
-        links = "\n".join(["[links]", *map(str, self.links)]) * bool(self.links)
+        paging = f"[page {self.page} of {self.pages}]" if self.pages > 1 else ""
+        links = "\n".join(["[links]", *map(str, self.links)]) if self.links else ""
         return "\n".join(filter(None, [heading, self.text.rstrip(), paging, self.route and f"[{self.route}]", links]))
 
 
@@ -67,16 +68,17 @@ def find(store: Store, id: str) -> Record | None:
 
 
 def _record(store: Store, record: Record, page: int) -> Opened:
-    pages, links = store.pages.count(record.id), list(_links(store, record)) if page == 1 else []
+    pages = store.pages.count(record.id)
+    links = list(_links(store, record)) if page == 1 else []
     if len(links) > _FIRST_LINKS + _LAST_LINKS:  # each output leads on to the next
         del links[_FIRST_LINKS:-_LAST_LINKS]
-    text = store.pages.get(record.id, page) or _RECLAIMED * bool(pages)
+    text = store.pages.get(record.id, page) or (_RECLAIMED if pages else "")
     return Opened(stub_of(store, record), text, page, max(pages, 1), links, _route(store, record))
 
 
 def _route(store: Store, record: Record) -> str:
     if isinstance(record, Task):
-        return " ".join(record.notes) * record.silent
+        return " ".join(record.notes) if record.silent else ""
     if not isinstance(record, Message) or record.sender == "sagent":
         return ""
     if record.passed_to:
@@ -84,9 +86,8 @@ def _route(store: Store, record: Record) -> str:
     if record.by_code:
         return f"was answered by code, in {record.reply}" if record.reply else "was dropped: its sender was removed"
     if not record.outside:
-        return "went to the Router: it was addressed to sagent" + f", and answered in {record.reply}" * bool(
-            record.reply
-        )
+        answered = f", and answered in {record.reply}" if record.reply else ""
+        return f"went to the Router: it was addressed to sagent{answered}"
     verdicts = [f"{verdict.monitor} {told_of(verdict)}" for verdict in store.monitors.verdicts_on(record.id)]
     return "; ".join(filter(None, [*verdicts, record.outside.filtered]))
 
@@ -104,7 +105,7 @@ def _thread(store: Store, number: int, page: int) -> Opened | None:
         return None
     stub = _thread_stub(store, f"th{number}")
     messages = store.messages.latest_in(stub.id, _MESSAGES_A_PAGE, (page - 1) * _MESSAGES_A_PAGE)
-    pages = max(1, -(-store.messages.count_in(stub.id) // _MESSAGES_A_PAGE))
+    pages = max(1, math.ceil(store.messages.count_in(stub.id) / _MESSAGES_A_PAGE))
     return Opened(stub, "", page, pages, [stub_of(store, message) for message in messages])
 
 

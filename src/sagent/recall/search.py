@@ -49,13 +49,17 @@ def _ranked(pages: list[Candidate], weights: dict[Term, float], limit: int) -> l
     of_task = {page.id: own[page.number] for page in pages if page.id == page.owner}
     scores = {page.number: own[page.number] + of_task.get(page.owner, 0) * _INHERITED for page in pages}
     least = max(scores.values(), default=0) * _WEAKEST
-    best = {page.id: page for page in sorted(pages, key=lambda page: (scores[page.number], page.number))}
+    rising = sorted(pages, key=lambda page: (scores[page.number], page.number))
+    best = {page.id: page for page in rising}
     firsts: dict[str, tuple[Candidate, str]] = {}
     repeats = []
-    for page in sorted(best.values(), key=lambda page: (scores[page.number], page.number), reverse=True):
-        if len(firsts) < limit and scores[page.number] >= least:
-            hit = page, _excerpt(page.text, weights)
-            repeats += [hit] * (firsts.setdefault(re.sub(r"\d+", "", hit[1]), hit) is not hit)
+    for page in reversed(rising):
+        if page is best[page.id] and len(firsts) < limit and scores[page.number] >= least:
+            excerpt = _excerpt(page.text, weights)
+            if (gist := re.sub(r"\d+", "", excerpt)) in firsts:
+                repeats.append((page, excerpt))
+            else:
+                firsts[gist] = page, excerpt
     return [*firsts.values(), *repeats][:limit]
 
 

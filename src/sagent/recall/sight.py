@@ -22,17 +22,15 @@ OWNERS, ROUTERS = Sight(None, strangers=True), Sight(None, strangers=False)
 
 def sight_of(store: Store, task: Task) -> Sight:
     """A Worker's: its own task, its threads, the tasks that it follows on from, and the notes that apply to it."""
-    owners, strangers = (
-        {task.id, task.after or task.id, *task.threads, *task.related, notes_of(None), notes_of(repo_scope(task.repo))},
-        bool(task.monitor),
-    )
+    owners = {task.id, task.after or task.id, *task.threads, *task.related}
+    owners |= {notes_of(None), notes_of(repo_scope(task.repo))}
     earlier = task
     while earlier.follows:
         earlier = store.tasks.get(earlier.follows)
         owners |= {earlier.id, *earlier.threads, *earlier.related}
     if task.member or task.is_shared:  # its report goes to others
         owners = {task.id, *(id for id in owners if _is_shared(store, id))}
-    return Sight(frozenset(owners), strangers)
+    return Sight(frozenset(owners), strangers=bool(task.monitor))
 
 
 def _is_shared(store: Store, id: str) -> bool:

@@ -9,7 +9,7 @@ from sagent.store import Store
 from sagent.words import terms_in
 
 _RECENT = 200
-_LEAST_SHARE = 0.2  # of the request's weight, or of the task's title's
+_LEAST_SHARE = 0.2  # of the request's weight
 _STEM = 5
 _ENDINGS = {state for state in State if not state.under_way}
 _FILLER = re.compile(
@@ -60,9 +60,11 @@ class SimilarTasks:
         self._words[task.id] = _words_in(task.title), words
         for word in words:
             self._holders[word].add(task.id)
-        (self._open.add if task.state.is_open else self._open.discard)(task.id)
+        if task.state.is_open:
+            self._open.add(task.id)
         if len(self._words) > _RECENT + min(len(self._open), _RECENT):
-            self._forget(next(id for id in (*(id for id in self._words if id not in self._open), *self._words)))
+            oldest = next(iter(self._words))
+            self._forget(next((id for id in self._words if id not in self._open), oldest))
 
     def _forget(self, id: str) -> None:
         self._open.discard(id)

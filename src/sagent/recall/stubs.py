@@ -26,28 +26,16 @@ class Stub:
 def stub_of(store: Store, record: Record) -> Stub:
     match record:
         case Message():
-            sender = (
-                " in ".join(filter(None, [record.outside.author, record.outside.source]))
-                if record.outside
-                else record.member or _SENDERS[record.sender]
-            )
-            about, text, owner = f"message from {sender}", record.text, record.owner
+            about, text, owner = f"message from {_sender_of(record)}", record.text, record.owner
         case Task():
             place = f" in {store.repos.name_of(record.repo)}" if record.repo else ""
-            return Stub(
-                record.id,
-                f"task{place}, {record.state}, {_when(record.created)}",
-                record.title,
-                owner_of(store, record.id),
-            )
+            about = f"task{place}, {record.state}, {_when(record.created)}"
+            return Stub(record.id, about, record.title, owner_of(store, record.id))
         case FeedItem():
             about, text, owner = f"{record.kind}, {record.answer or 'open'}", record.text, owner_of(store, record.task)
         case Spill():
-            about, text, owner = (
-                f"{record.kind} of {record.task or 'a check'}",
-                record.title,
-                owner_of(store, record.task),
-            )
+            about = f"{record.kind} of {record.task or 'a check'}"
+            text, owner = record.title, owner_of(store, record.task)
         case Note():
             about, text, owner = f"{record.kind}, {scope_of(store, record)}", record.text, record.owner
     size = record.size if isinstance(record, Spill) else len(text)
@@ -56,20 +44,27 @@ def stub_of(store: Store, record: Record) -> Stub:
 
 
 def owner_of(store: Store, task: str | None) -> str:
-    return "feed" if not task else f"{task} {OUTSIDE}" if store.tasks.get(task).monitor else task
+    if not task:
+        return "feed"
+    return f"{task} {OUTSIDE}" if store.tasks.get(task).monitor else task
 
 
 def told_of(verdict: Verdict) -> str:
     if verdict.why is None:
         return "has yet to judge it"
-    did = (
-        f"started {verdict.task}" if verdict.task else "would have picked it up" if verdict.picked else "passed it over"
-    )
-    return f"{did}: {verdict.why}"
+    if verdict.task:
+        return f"started {verdict.task}: {verdict.why}"
+    return f"{'would have picked it up' if verdict.picked else 'passed it over'}: {verdict.why}"
 
 
 def scope_of(store: Store, note: Note) -> str:
     return f"in {store.repos.name_of(note.repo)}" if note.repo else "everywhere"
+
+
+def _sender_of(message: Message) -> str:
+    if message.outside:
+        return " in ".join(filter(None, [message.outside.author, message.outside.source]))
+    return message.member or _SENDERS[message.sender]
 
 
 def _when(time: str) -> str:
