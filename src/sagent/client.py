@@ -53,7 +53,8 @@ class Client:
             error = frame.get("error")
             if error and error["code"] == Code.REFUSED:
                 raise SagentError(error["cause"], error["fix"])
-            if (is_stopping := bool(error and error["code"] == Code.STOPPING)) or not start:
+            is_stopping = error and error["code"] == Code.STOPPING
+            if is_stopping or not start:
                 kind = DaemonStopped if is_stopping else DaemonGone
                 raise kind("The daemon has stopped.", "Its work goes on after `sagent daemon start`.")
         raise SagentError("The daemon keeps ending before it answers.", "See `sagent daemon logs`.")
@@ -81,7 +82,8 @@ class Client:
         deadline, told = time.monotonic() + _PATIENCE_SECONDS, None
         while (pid := self.holder()) is not None and told in (None, pid):
             if pid and not told:
-                os.kill(told := pid, signal.SIGTERM)
+                os.kill(pid, signal.SIGTERM)
+                told = pid
             if time.monotonic() > deadline:
                 raise SagentError(f"The daemon (process {pid}) does not stop.", f"`kill -9 {pid}` loses no work.")
             time.sleep(_POLL_SECONDS)

@@ -74,14 +74,10 @@ class Home:
 
 def for_profile(text: str) -> str:
     """A command that is pasted from it must not act on another agent's t1 or f1."""
-    name = os.environ.get(NAMED_PROFILE)
-    return (
-        text.replace("sagent feed", f"sagent --profile {name} feed").replace(
-            "sagent tasks", f"sagent --profile {name} tasks"
-        )
-        if name
-        else text
-    )
+    if name := os.environ.get(NAMED_PROFILE):
+        for noun in ("feed", "tasks"):
+            text = text.replace(f"sagent {noun}", f"sagent --profile {name} {noun}")
+    return text
 
 
 def fingerprint(path: Path) -> str:

@@ -33,7 +33,8 @@ class Listing:
         self.pages: list[bytes] = []
 
     def add(self, items: list[Json]) -> None:
-        self.pages += [_dump(items)[1:-1]] * bool(items)
+        if items:
+            self.pages.append(_dump(items)[1:-1])
 
 
 def encode(frame: Json) -> bytes:

@@ -101,11 +101,11 @@ class Database:
     def touch(self, subject: str) -> None:
         """Have whoever waits on this subject look again, once any open transaction has committed."""
         if self._depth:
-            return self.after_commit(lambda: self.touch(subject))
+            self.after_commit(lambda: self.touch(subject))
+            return
         for waiter in self._waiters.get(subject, ()):
             if not waiter.done():
                 waiter.set_result(None)
-        return None
 
     async def until(self, subject: str, look: Callable[[], Found | None]) -> Found:
         """Wait until `look` finds something, looking again after each change to the record with that id."""

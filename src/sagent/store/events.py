@@ -38,7 +38,8 @@ class Events:
         return int(self._db.value("SELECT number FROM seen"))
 
     def mark_seen(self) -> None:
-        self._db.rows("UPDATE seen SET number = ? WHERE number < ?", *[self.cursor()] * 2)
+        cursor = self.cursor()
+        self._db.rows("UPDATE seen SET number = ? WHERE number < ?", cursor, cursor)
 
     def _select(self, condition: str, *values: object) -> list[Event]:
         rows = self._db.rows(f"SELECT number, kind, subject, change, at FROM events WHERE {condition}", *values)

@@ -45,11 +45,8 @@ class Messages(Table[Message]):
             self._outbox.add(to.place, text)
         if to.remote:
             cause, _, fix = text.rpartition("\n")
-            self._relaying.post(
-                to.remote,
-                message=to.id,
-                **({"error": [cause, fix]} if failed else {"reply": clip(text, _LONGEST_SENT)}),
-            )
+            content = {"error": [cause, fix]} if failed else {"reply": clip(text, _LONGEST_SENT)}
+            self._relaying.post(to.remote, message=to.id, **content)
 
     def mark(self, id: str, **changes: Any) -> None:
         with self._db.transaction():
@@ -108,11 +105,9 @@ class Messages(Table[Message]):
 
     def from_source(self, source: str, before: str | None, limit: int) -> list[Message]:
         """The newest first. The source * is all of them."""
-        which, names = (
-            ("+source IS NOT NULL", [])
-            if source == "*"
-            else ("(source = ? OR (source > ? AND source < ?))", [source, f"{source}:", f"{source};"])
-        )
+        which, names = "(source = ? OR (source > ? AND source < ?))", [source, f"{source}:", f"{source};"]
+        if source == "*":
+            which, names = "+source IS NOT NULL", []
         last = int(before[1:]) if before else 1 << 62
         return self._select(f"{which} AND number < ? ORDER BY number DESC LIMIT ?", *names, last, limit)
 

@@ -50,7 +50,7 @@ class Tasks(Table[Task]):
 
     def runnable(self, needs_slot: bool, limit: int = -1, sites: Sequence[str] = ()) -> dict[str, bool]:
         """In their order, and whether each yields to requested work. With `sites`, only those for one of them."""
-        where = f"AND site IN ({', '.join('?' * len(sites))})" * bool(sites)
+        where = f"AND site IN ({', '.join('?' * len(sites))})" if sites else ""
         sql = f"SELECT number, yields FROM tasks WHERE {_RUNNABLE} AND needs_slot = ? {where} ORDER BY yields, number"
         return {
             f"t{number}": bool(yields) for number, yields in self._db.rows(f"{sql} LIMIT ?", needs_slot, *sites, limit)

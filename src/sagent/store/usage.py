@@ -26,17 +26,18 @@ class Ledger:
         self._db.rows(_ADD, day, role, task, endpoint, model, *astuple(tally))
 
     def of_day(self, day: str) -> Tally:
-        return Tally(*self._db.rows(f"SELECT {_SUMS} FROM usage WHERE day = ?", day)[0])
+        return self._sum("day = ?", day)
 
     def of_monitors(self, day: str) -> Tally:
-        return Tally(
-            *self._db.rows(f"SELECT {_SUMS} FROM usage WHERE day = ? AND role IN ('triage', 'monitor')", day)[0]
-        )
+        return self._sum("day = ? AND role IN ('triage', 'monitor')", day)
 
     def in_all(self) -> Tally:
-        return Tally(*self._db.rows(f"SELECT {_SUMS} FROM usage")[0])
+        return self._sum("true")
 
     def by(self, headings: Sequence[Heading], since: str, task: str | None = None) -> list[tuple[list[Any], Tally]]:
         names = ", ".join(headings)
         sql = f"SELECT {names}, {_SUMS} FROM usage WHERE day >= ? AND task = coalesce(?, task) GROUP BY {names}"
         return [(list(row[: len(headings)]), Tally(*row[len(headings) :])) for row in self._db.rows(sql, since, task)]
+
+    def _sum(self, condition: str, *values: object) -> Tally:
+        return Tally(*self._db.rows(f"SELECT {_SUMS} FROM usage WHERE {condition}", *values)[0])
