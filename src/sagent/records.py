@@ -367,6 +367,11 @@ class Task:
         return not (self.monitor or self.member)
 
     @property
+    def is_the_owners_alone(self) -> bool:
+        """Only then do their standing grants apply."""
+        return self.is_the_owners and not self.steered_by
+
+    @property
     def is_in_review(self) -> bool:
         return bool(self.pull and self.pull.state == "open")
 

@@ -7,8 +7,9 @@ from unittest import mock
 
 import pytest
 
+from sagent.daemon.call import Call
 from sagent.daemon.handlers import METHODS
-from sagent.daemon.wiring import Call, Daemon
+from sagent.daemon.wiring import Daemon
 from sagent.paths import Home
 
 

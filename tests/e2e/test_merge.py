@@ -247,3 +247,14 @@ def test_a_refusal_after_a_move_shows_the_new_commit(world, ready):
         task["commit"],
         True,
     )
+
+
+def test_a_disk_that_fills_while_git_lands_leaves_the_checkout_as_it_was(world):
+    half_way = 'printf "def a" > calc.py; touch new; echo "error: unable to write file new" >&2; exit 1'
+    world.task("Fix add", FIX, write("new", "x"), done())
+    world.shim("git", f'case "$*" in *--ff-only*) cd "$2"; {half_way};; esac\nexec {shutil.which("git")} "$@"')
+    world.repo.write({"notes": "mine"})
+    before = world.repo.state()
+
+    assert "unable to write" in world.refusal("tasks", "merge", "t1")
+    assert world.repo.state() == before

@@ -348,7 +348,10 @@ def test_a_draft_that_a_merge_deletes_is_kept_and_a_busy_log_is_no_obstacle(worl
         server.wait()
 
     assert ("--source=refs/sagent/before/t1" in said, "dump.sql" in world.results_of("t1")[0]) == (True, False)
-    assert (world.repo.git("show", "refs/sagent/before/t1:draft.py"), (world.repo.path / "dump.sql").exists()) == (
+    assert (
+        world.repo.git("show", said.partition("--source=")[2].split()[0] + ":draft.py"),
+        (world.repo.path / "dump.sql").exists(),
+    ) == (
         "only copy",
         True,
     )

@@ -113,7 +113,8 @@ class Channeling:
         return await self._part(name, lambda line: line.pulls)
 
     async def _part(self, name: str, of: Callable[[_Line], Part | None]) -> Part:
-        line = self._lines[self._store.channels.get(name).name]
+        if not (line := self._lines.get(self._store.channels.get(name).name)):
+            raise SagentError(f"The channel {name} is being changed.", "Try again.")
         with suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 return await self._store.until("channel", lambda: of(line))
@@ -201,8 +202,7 @@ class Channeling:
         if self._store.mark(f"cut off {name}"):
             with self._store.transaction():
                 self._store.set_mark(f"cut off {name}", None)
-                if notice := self._store.feed.find(f"channel:{name}"):
-                    self._store.feed.close(notice.id, "mended")
+                self._store.feed.close_key(f"channel:{name}", "mended")
 
     async def _tokens(self, channel: Channel) -> list[str]:
         try:

@@ -165,8 +165,7 @@ class Dock:
                 return
 
     def _close_offer(self) -> None:
-        if offer := self._store.feed.find(f"machine:{self._name}"):
-            self._store.feed.close(offer.id, "withdrawn")
+        self._store.feed.close_key(f"machine:{self._name}", "withdrawn")
 
     def _set_trouble(self, trouble: str) -> None:
         if trouble and trouble != self.trouble:

@@ -82,6 +82,9 @@ class Housekeeping:
             # With no branch (a scratch folder, say) the worktree is the only place where the work is.
             if task.worktree and task.branch and not task.phase and self._is_older(task.updated, keep.worktree_days):
                 self._store.tasks.update(task.id, phase=Phase.RELEASE)
+        for notice in self._store.feed.all_open("kept:"):  # what kept it, a full disk say, may have passed
+            if (task := self._store.tasks.get(notice.task or "")).worktree and not (task.phase or task.state.is_open):
+                self._store.tasks.update(task.id, phase=Phase.RELEASE)
         while (output := spills.oldest_long_output()) and self._is_older(output.at, keep.output_days):
             spills.cut_down(output, _PAGES_AT_ONCE)
             await self._services.give_way()

@@ -4,8 +4,9 @@ import asyncio
 import logging
 from typing import Any
 
+from sagent.daemon.call import Call
 from sagent.daemon.handlers import METHODS
-from sagent.daemon.wiring import Call, Daemon
+from sagent.daemon.wiring import Daemon
 from sagent.errors import SagentError, StorageError, explained
 from sagent.intake.direct import command_in
 from sagent.intake.posts import member_behind

@@ -3,9 +3,8 @@
 import asyncio
 import logging
 from collections import Counter
-from contextlib import suppress
 
-from sagent.errors import StorageError
+from sagent.errors import explained
 from sagent.records import FeedItem, Phase, State
 from sagent.worker.order import awaits
 from sagent.worker.placing import machine_awaited_by
@@ -27,8 +26,10 @@ class Patrol:
 
     async def run(self) -> None:
         while True:
-            with suppress(StorageError):
+            try:
                 self.go_round()
+            except Exception as error:  # noqa: BLE001
+                log.info("no round was made: %s", explained(error))
             await asyncio.sleep(ROUND_SECONDS)
 
     def go_round(self) -> None:
@@ -62,5 +63,5 @@ class Patrol:
         for what, head in heads.items():
             if self._rounds[what, head] == most:
                 store.feed.open(f"stuck:{what}", FeedItem(kind="notice", text=f"{what} for {most} minutes.\n{_FIX}"))
-            elif self._rounds[what, head] < most and (notice := store.feed.find(f"stuck:{what}")):
-                store.feed.close(notice.id, "mended")
+            elif self._rounds[what, head] < most:
+                store.feed.close_key(f"stuck:{what}", "mended")

@@ -11,8 +11,9 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 import sagent
+from sagent.daemon.call import Call
 from sagent.daemon.handlers import METHODS, WORK_WITH_BROKEN_CONFIG
-from sagent.daemon.wiring import Call, Daemon
+from sagent.daemon.wiring import Daemon
 from sagent.errors import SagentError, explained
 from sagent.protocol import MAX_REQUEST_BYTES, Code, Json, encode
 from sagent.text import storable, storable_json

@@ -155,9 +155,6 @@ class Router:
         self._tools.acted_for.clear()
         return answering.answer(self._store, self._services.access.mask(text), failed)
 
-    def receipt(self, message: Message, failed: bool) -> str:
-        return answering.receipt(self._store, message, failed)
-
     def _give_up(self, error: SagentError) -> None:
         """The failed turn leaves the window, or every later request would fail with it."""
         with self._store.transaction():

@@ -24,6 +24,10 @@ class Feed(Table[FeedItem]):
             self._db.emit("feed", id, "closed")
             return self.release(id)
 
+    def close_key(self, key: str, answer: str) -> list[str]:
+        """As `close`, for the open item with this key, if there is one."""
+        return self.close(item.id, answer) if (item := self.find(key)) else []
+
     def reopen(self, id: str) -> FeedItem:
         with self._db.transaction():
             self._db.emit("feed", id, "reopened")

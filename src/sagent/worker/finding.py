@@ -115,7 +115,7 @@ class Finding:
             raise SagentError(f"Nobody can be asked to approve over {_LONGEST_ASKED:,} characters.", "Do it in parts.")
         hint = "\nIts server says that it only reads." * tool.says_read_only
         text = f"{tiers.asker_of(task, '')}, asks to call this, outside the sandbox:\n    {exact}{hint}"
-        rules = (name,) * (task.is_the_owners and not task.steered_by)
+        rules = (name,) * (task.is_the_owners_alone)
         action = Action("call", one_line(exact, 200), hashlib.sha256(exact.encode()).hexdigest(), rules)
         return FeedItem(kind="approval", text=text, task=task.id, repo=task.repo, action=action)
 

@@ -125,7 +125,7 @@ class TaskGate:
             f"{line}\n{clip(body, _SHOWN_BODY, whole)}".strip(), "    "
         )
         rules = tuple(tiers.sending_rule(None, name, sending.host).subject for name in sending.secrets) * (
-            task.is_the_owners and not task.steered_by
+            task.is_the_owners_alone
         )
         return FeedItem(
             kind="approval", text=text, task=task.id, repo=task.repo, action=Action("send", line, sending.digest, rules)

@@ -94,7 +94,7 @@ async def _keep_drafts(run: Run, tip: str, commit: str) -> None:
     head = await run.repo.git.resolve(f"{tip}^")
     touched = {change.path for change in await run.repo.changes(tip, commit) if change.how != "added"}
     if touched & {change.path for change in await run.repo.changes(head, tip)} if head else touched:
-        await run.repo.git("update-ref", ref := f"refs/sagent/before/{run.id}", tip)
+        await run.repo.git("update-ref", ref := f"refs/sagent/before/{run.id}-{tip[:8]}", tip)
         run.note(f"What your files held before is kept: `git restore --source={ref} FILE` brings one back.")
 
 

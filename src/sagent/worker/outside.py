@@ -8,6 +8,7 @@ from sagent.records import Action, FeedItem
 from sagent.text import clip, listed, one_line
 from sagent.worker import tiers
 from sagent.worker.run import SHOWN_OUTPUT, Run
+from sagent.workspace.environment import GIT_LOCATORS
 from sagent.workspace.outside import run_outside
 
 
@@ -73,7 +74,7 @@ async def run_approved(run: Run) -> None:
     env = {
         name: value
         for name, value in known.items()
-        if services.access.mask(value) == value and not name.startswith(("GIT_DIR", "GIT_WORK", "GIT_INDEX"))
+        if services.access.mask(value) == value and name not in GIT_LOCATORS
     }
     env["PATH"] = ":".join(entry for entry in env.get("PATH", os.defpath).split(":") if entry.startswith("/"))
     ended = await run_outside(

@@ -71,6 +71,7 @@ async def release(run: Run) -> None:
         run.note(f"Its work is kept on a branch: `git switch {task.branch}` restores it.")
     elif task.branch:
         await run.workspace.worktree.delete_branch(task.branch, [task.commit, task.base_commit, *task.made])
+    run.store.feed.close_key(f"kept:{run.id}", "mended")
     run.update(phase=None, branch=task.branch if task.commit and not task.silent else None)
     return None
 

@@ -57,8 +57,7 @@ async def hand_back(services: Services, control: Control, task: Task) -> list[st
         task = run.update(taken_at=None, last_good=store.transcript(task.id).length() if changed else task.last_good)
         if task.state.under_way or changed:
             store.letters.post(task.id, "news", services.access.mask_typed(letter))
-        if item := store.feed.find(f"taken:{task.id}"):
-            wake(store, store.feed.close(item.id, "handed back"))
+        wake(store, store.feed.close_key(f"taken:{task.id}", "handed back"))
         if changed and task.phase is not Phase.WORK:
             control.reopen(task)
     control.look_at_queue()

@@ -64,12 +64,12 @@ def may_send(store: Store, task: Task, secrets: list[str], host: str, changes_th
     """Whether a request with these secrets goes out with no question."""
     rules = {(rule.subject, rule.kind) for rule in store.grants.rules() if rule.repo in (None, repo_scope(task.repo))}
     is_granted = all((sending_rule(task.repo, name, host).subject, "send") in rules for name in secrets)
-    return task.is_the_owners and not task.steered_by and (is_granted or not changes_things)
+    return task.is_the_owners_alone and (is_granted or not changes_things)
 
 
 def may_call(store: Store, task: Task, server: Server, tool: str) -> bool:
     """Whether one of the owner's MCP tools is called with no question."""
-    return tool in safe_tools(store, server, repo_scope(task.repo)) and task.is_the_owners and not task.steered_by
+    return tool in safe_tools(store, server, repo_scope(task.repo)) and task.is_the_owners_alone
 
 
 def safe_tools(store: Store, server: Server, scope: str) -> set[str]:

@@ -1,18 +1,15 @@
-"""Taking things back: a task to an earlier step, or landed work out of its branch."""
+"""Taking landed or published work back."""
 
 from pathlib import Path
 
-from sagent.agent.history import History
-from sagent.entries import Said
 from sagent.errors import SagentError
 from sagent.llm.failures import Paused
-from sagent.records import Action, FeedItem, Phase, State, Task
+from sagent.records import Action, FeedItem, State, Task
 from sagent.text import listed
-from sagent.worker import checkpoints, tiers
+from sagent.worker import tiers
 from sagent.worker.answers import GOING_ON
 from sagent.worker.control import Control
 from sagent.worker.merge import merging_in
-from sagent.worker.run import Run
 from sagent.worker.services import Services
 from sagent.workspace import landing
 from sagent.workspace.repository import Repository
@@ -24,55 +21,6 @@ _CANNOT = {
     "call": "One of your tools was called",
     "post": "Others have read a post",
 }
-
-
-async def rewind(services: Services, control: Control, task: Task, number: int) -> int:
-    """Returns the step that it was at, to which it can be brought back in the same way. It is left stopped."""
-    store = services.store
-    if not (task.branch and task.state.is_open):
-        what = "has landed" if task.state is State.MERGED else "has no checkpoints"
-        raise SagentError(f"{task.id} {what}.", f"`sagent tasks undo {task.id}` takes back landed work.")
-    if not 0 <= number < len(checkpoints.steps_of(store, task)):
-        raise SagentError(f"{task.id} has no step {number}.", f"`sagent tasks steps {task.id}` lists them.")
-    if task.pull and task.is_in_review and checkpoints.steps_of(store, task)[number].end < task.pull.brought_in:
-        cause = (
-            f"{task.id}'s pull request has taken in others' work since step {number}, which a push would then delete."
-        )
-        raise SagentError(cause, "Tell it what to take back.")
-    if task.machine and task.worktree:
-        services.fleet.connection(task.machine)
-    await control.halt(task.id)
-    if (run := Run(services, task.id)).has_worktree:
-        await checkpoints.save_before_rewind(run)
-    task, transcript = store.tasks.get(task.id), store.transcript(task.id)
-    if task.state is not State.STOPPED:
-        raise SagentError(f"{task.id} was taken up again meanwhile.", "Nothing was rewound.")
-    History(transcript).repair()
-    steps = checkpoints.steps_of(store, task)
-    step = steps[number]
-    files_until = max([step.end, *(each.checkpoint.position for each in steps[: number + 1] if each.checkpoint)])
-    later = [
-        letter.text for letter in store.letters.standing(task.id) if letter.kind == "steer" and letter.at > step.at
-    ]
-    text = f"The person has rewound you, and your files, to step {number}."
-    text += "".join(f"\n\nThey have said since, and it still holds: {words}" for words in later)
-    with store.transaction():
-        if step.end:
-            transcript.append(Said(text, rewinds_to=step.end))
-        files = checkpoints.files_at(store, task, files_until)
-        store.tasks.update(
-            task.id,
-            phase=Phase.SAVE,
-            report=None,
-            summary=None,
-            checks=(),
-            base_check=None,
-            review=None,
-            last_good=transcript.length(),
-            **files,
-        )
-    await control.settled(task.id)
-    return len(steps) - 1
 
 
 def is_published(task: Task) -> bool:
@@ -136,7 +84,7 @@ async def revert(services: Services, control: Control, task: Task, by: str) -> N
         if combined.conflicts:
             fix = f"Nothing was changed. Undo the later work first, or resolve `git revert {task.commit[:8]}` by hand."
             raise SagentError(f"Later changes to {listed(combined.conflicts)} are in the way.", fix)
-        was_reverted = await repo.git.resolve(f"refs/sagent/undone/{task.id}")
+        was_reverted = await repo.git.resolve(f"refs/sagent/undone/{task.id}-{task.commit[:8]}")
         if task.pull and task.pull.state == "merged" and combined.tree == await repo.tree_of(tip) and not was_reverted:
             raise SagentError(f"Your {task.base} does not hold that merge.", "Pull it, then undo again.")
         tiers.record(store, "revert", f"revert {task.commit[:8]} in {task.base}", by, task)
@@ -146,7 +94,7 @@ async def revert(services: Services, control: Control, task: Task, by: str) -> N
                 combined.tree, [tip], f'Revert "{task.title}"\n\nThis reverts commit {task.commit}.\n'
             )
             note = f"It was undone. `git cherry-pick {task.commit[:8]}` brings it back."
-            await repo.git("update-ref", f"refs/sagent/undone/{task.id}", task.commit)
+            await repo.git("update-ref", f"refs/sagent/undone/{task.id}-{task.commit[:8]}", task.commit)
             try:
                 await services.fleet.land(repo, None if task.uncommitted else task.base, tip, commit, lock)
             except (landing.BaseMoved, SagentError) as error:

@@ -50,5 +50,4 @@ def stop_waiting(store: Store, task: str, answer: str = "withdrawn", questions_o
 
 
 def withdraw_result(store: Store, task: str, answer: str = "withdrawn") -> None:
-    if item := store.feed.find(f"result:{task}"):
-        store.feed.close(item.id, answer)
+    store.feed.close_key(f"result:{task}", answer)

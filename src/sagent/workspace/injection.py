@@ -5,7 +5,6 @@ import base64
 import hashlib
 import json
 import re
-import ssl
 import zlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
@@ -15,9 +14,8 @@ from urllib.parse import quote
 import h11
 
 from sagent.records import Secret
+from sagent.workspace.stream import CHUNK, Stream, next_event
 
-CHUNK = 1 << 16
-_PEEK_SECONDS = 2
 _LARGEST_BODY = 64 << 20
 _LARGEST_REWRITTEN = 1 << 20
 # With these a response could come back compressed or in slices, in which the value would not be recognised.
@@ -60,53 +58,6 @@ class Sending:
     digest: str
 
 
-class Stream:
-    """The sandbox's side of a connection, whose first bytes can be looked at before it is known what it speaks."""
-
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, early: bytes = b"") -> None:
-        self.reader, self.writer, self.early = reader, writer, early
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls: ssl.SSLObject | None = None
-
-    async def peek(self) -> bytes:
-        with suppress(TimeoutError):  # with some protocols the server speaks first
-            async with asyncio.timeout(_PEEK_SECONDS):
-                self.early = await self._raw()
-        return self.early
-
-    def secure(self, context: ssl.SSLContext) -> None:
-        """Be the server's end of TLS. asyncio's own cannot be handed bytes that have been read already."""
-        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
-
-    async def read(self) -> bytes:
-        while self._tls:
-            try:
-                return self._tls.read(CHUNK)
-            except ssl.SSLWantReadError:
-                self.writer.write(self._outgoing.read())
-                if not (data := await self._raw()):
-                    return b""
-                self._incoming.write(data)
-        return await self._raw()
-
-    async def write(self, data: bytes) -> None:
-        if self._tls and data:
-            self._tls.write(data)
-        self.writer.write(self._outgoing.read() if self._tls else data)
-        await self.writer.drain()
-        await asyncio.sleep(0)  # neither side may have waited, and the daemon has other work
-
-    def close(self) -> None:
-        if self._tls:
-            with suppress(ssl.SSLError):
-                self._tls.unwrap()
-            self.writer.write(self._outgoing.read())
-
-    async def _raw(self) -> bytes:
-        early, self.early = self.early, b""
-        return early or await self.reader.read(CHUNK)
-
-
 Dial = Callable[[bytes], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]
 
 
@@ -115,7 +66,7 @@ async def exchange(
 ) -> None:
     """`site` is the scheme and authority that the connection was allowed for, whatever the request claims."""
     client = h11.Connection(h11.SERVER)
-    if not isinstance(request := await _next(client, near.read), h11.Request):
+    if not isinstance(request := await next_event(client, near.read), h11.Request):
         return None
     try:
         if client.they_are_waiting_for_100_continue:
@@ -239,7 +190,7 @@ async def _respond(
     filling: _Filling,
     is_head: bool,
 ) -> None:
-    while isinstance(response := await _next(server, read), h11.InformationalResponse):
+    while isinstance(response := await next_event(server, read), h11.InformationalResponse):
         pass
     if not isinstance(response, h11.Response):
         return None
@@ -260,7 +211,7 @@ async def _respond(
         )
     )
     held = b""
-    while isinstance(event := await _next(server, read), h11.Data):
+    while isinstance(event := await next_event(server, read), h11.Data):
         for data in _unpacked(unpacking, bytes(event.data)):
             whole = filling.masked(held + data)
             passed, held = whole[: (end := filling.undecided(whole))], whole[end:]
@@ -279,14 +230,8 @@ def _unpacked(unpacking: "zlib._Decompress | None", data: bytes) -> Iterator[byt
 
 async def _body(client: h11.Connection, near: Stream) -> bytes:
     body = bytearray()
-    while isinstance(event := await _next(client, near.read), h11.Data):
+    while isinstance(event := await next_event(client, near.read), h11.Data):
         body += event.data
         if len(body) > _LARGEST_BODY:
             raise Refused(f"A request to a secret's host may be {_LARGEST_BODY >> 20} MB at most.")
     return bytes(body)
-
-
-async def _next(connection: h11.Connection, read: Callable[[], Awaitable[bytes]]) -> object:
-    while (event := connection.next_event()) is h11.NEED_DATA:
-        connection.receive_data(await read())
-    return event

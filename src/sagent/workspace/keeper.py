@@ -39,13 +39,13 @@ git add --all
 # What the Worker added by force is meant to be committed, as in any repository.
 { GIT_INDEX_FILE="$2" git ls-files -z --cached --ignored --exclude-standard || true; } |
   git update-index --add --remove -z --stdin
-git write-tree | tee "$GIT_DIR/tree"
+tree=$(git write-tree); echo "$tree"
 git diff-index --cached --raw --diff-filter=d "$1" | sed -n 's/^:[0-9]* 160000 [^\t]*\t/nested /p'
 git diff-files --name-only --ignore-submodules=untracked | sed 's/^/submodule /'
 git diff-index --cached --name-only --diff-filter=d "$1" -- ':(attr:filter=lfs)' ':(attr:filter=git-crypt)' |
   sed 's/^/filtered /'
 echo
-{ cat "$GIT_DIR/tree"; echo "^$1^{tree}"; } | git pack-objects --quiet --revs --local --stdout
+printf '%s\\n' "$tree" "^$1^{tree}" | git pack-objects --quiet --revs --local --stdout
 """
 _CHECKPOINT = """
 git -c core.splitIndex=true -c splitIndex.sharedIndexExpire=now update-index --add --remove --replace -z --stdin \

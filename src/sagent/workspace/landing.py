@@ -2,6 +2,9 @@
 
 import os
 import re
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +13,9 @@ from sagent.text import listed
 from sagent.workspace.git import Git, GitError
 from sagent.workspace.processes import Finished
 from sagent.workspace.repository import FileChange, Repository
+
+_LEAST_FREE_BYTES = 20 << 20
+_OUT_OF_SPACE = re.compile("unable to write|No space left|Out of diskspace|quota exceeded")
 
 
 class BaseMoved(Exception):
@@ -49,8 +55,8 @@ async def _land_commit(repo: Repository, branch: str, tip: str, commit: str, loc
     if checkout := await _checkout_of(repo, branch):
         git = Git(checkout, repo.git.env)
         flags = ("--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures")
-        _check_way(checkout, await repo.changes(tip, commit))
-        finished = await git.attempt("-c", f"branch.{branch}.mergeOptions=", "merge", *flags, commit, keep_open=[lock])
+        merge = ("-c", f"branch.{branch}.mergeOptions=", "merge", *flags, commit)
+        finished = await _change_files(git, await repo.changes(tip, commit), merge, lock)
     else:  # unlike update-ref, fetch refuses a branch that is being rebased or bisected
         flags = ("--quiet", "--no-write-fetch-head", "--no-tags", "--no-prune", "--no-recurse-submodules")
         finished = await repo.git.attempt("fetch", *flags, ".", f"{commit}:refs/heads/{branch}", keep_open=[lock])
@@ -65,8 +71,32 @@ async def _land_files(repo: Repository, tip: str, commit: str, lock: int) -> Non
         changes = await repo.changes(tip, commit)
         if {change.path for change in changes} & {change.path for change in await repo.changes(tip, tree)}:
             raise BaseMoved  # others may keep changing: a dev server's log, say
-        _check_way(repo.root, changes)
-        _explain(await git.attempt("read-tree", "-m", "-u", "--no-recurse-submodules", tip, commit, keep_open=[lock]))
+        _explain(
+            await _change_files(git, changes, ("read-tree", "-m", "-u", "--no-recurse-submodules", tip, commit), lock)
+        )
+
+
+async def _change_files(git: Git, changes: list[FileChange], command: Sequence[str], lock: int) -> Finished:
+    """On a full disk git stops half-way. It has then found that none of these files held an edit of the person's."""
+    _check_way(git.folder, changes)
+    if (free := shutil.disk_usage(git.folder).free) < _LEAST_FREE_BYTES:
+        raise SagentError(f"Only {free >> 20} MB is free for {git.folder}.", "Free some space. Nothing was changed.")
+    before = {change.path: _stamp(git.folder / change.path) for change in changes}
+    finished = await git.attempt(*command, keep_open=[lock])
+    # If only the branch could not be moved, the files are whole, and the next try finishes it.
+    if finished.code and _OUT_OF_SPACE.search(finished.errors) and "update_ref" not in finished.errors:
+        touched = [change for change in changes if _stamp(git.folder / change.path) != before[change.path]]
+        for change in (change for change in touched if change.how == "added"):
+            (git.folder / change.path).unlink(missing_ok=True)
+        paths = "".join(f"{change.path}\0" for change in touched if change.how != "added")
+        await git.attempt("checkout-index", "--force", "-z", "--stdin", stdin=os.fsencode(paths))
+    return finished
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        return (found := path.lstat()).st_ino, found.st_mtime_ns
+    return None
 
 
 def _check_way(checkout: Path, changes: list[FileChange]) -> None:

@@ -16,12 +16,12 @@ from urllib.parse import unquote, urlsplit
 import h11
 
 from sagent.network import Address, as_address, is_loopback, users_proxy
-from sagent.workspace.injection import Known, Refused, Sending, Stream, exchange, failure
+from sagent.workspace.injection import Known, Refused, Sending, exchange, failure
+from sagent.workspace.stream import CHUNK, Stream, next_event
 
 Reader = asyncio.StreamReader
 Writer = asyncio.StreamWriter
 
-_CHUNK = 1 << 16
 _CONNECT_SECONDS = 30
 _MOST_CONNECTIONS = 256  # for each task, so that none can use up the daemon's descriptors
 _HOP_HEADERS = (b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive", b"upgrade")
@@ -134,7 +134,7 @@ class Proxy:
 
     async def _proxy(self, reader: Reader, writer: Writer, closing: ExitStack) -> None:
         client = h11.Connection(h11.SERVER)
-        request = await _next_event(client, reader)
+        request = await next_event(client, partial(reader.read, CHUNK))
         if not isinstance(request, h11.Request):
             return None
         tunnel = request.method == b"CONNECT"
@@ -257,12 +257,6 @@ def _login(url: str) -> list[tuple[bytes, bytes]]:
     return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(pair))] if proxy.username else []
 
 
-async def _next_event(client: h11.Connection, reader: Reader) -> object:
-    while (event := client.next_event()) is h11.NEED_DATA:
-        client.receive_data(await reader.read(_CHUNK))
-    return event
-
-
 async def _relay_one(request: h11.Request, client: h11.Connection, reader: Reader, writer: Writer) -> None:
     """One request and no more, since a second on the same connection could name another host."""
     onward = h11.Connection(h11.CLIENT)
@@ -270,11 +264,11 @@ async def _relay_one(request: h11.Request, client: h11.Connection, reader: Reade
     while isinstance(event, h11.Request | h11.Data | h11.EndOfMessage):
         writer.write(onward.send(event) or b"")
         await writer.drain()
-        event = None if isinstance(event, h11.EndOfMessage) else await _next_event(client, reader)
+        event = None if isinstance(event, h11.EndOfMessage) else await next_event(client, partial(reader.read, CHUNK))
 
 
 async def _pipe(reader: Reader, writer: Writer) -> None:
-    while data := await reader.read(_CHUNK):
+    while data := await reader.read(CHUNK):
         writer.write(data)
         await writer.drain()
     if writer.can_write_eof():

@@ -33,6 +33,7 @@ class Job:
         self.name, self.pid, self.pipe, self.log = name, pid, pipe, log
         self.head, self.tail = bytearray(), bytearray()
         self.total = self.unread = 0
+        self.has_ended = False
 
     def take_in(self, data: bytes) -> None:
         if self.total < LOGGED_BYTES:
@@ -123,7 +124,8 @@ class Runner:
                 return
             if not pid:
                 return
-            for job in (job for job in self.jobs.values() if job.pid == pid):
+            for job in (job for job in self.jobs.values() if job.pid == pid and not job.has_ended):
+                job.has_ended = True  # its number may be given out again
                 self.drain(job, 32)  # bounded: a server that it left behind may keep writing
                 code = os.waitstatus_to_exitcode(status)
                 self.send({"ended": job.name, "code": code if code >= 0 else 128 - code})
@@ -209,6 +211,8 @@ class Runner:
         return sum(job.total for job in self.jobs.values()), ticks / os.sysconf("SC_CLK_TCK")
 
     def do_stop(self, job: str) -> None:
+        if self.jobs[job].has_ended and is_in_use(self.jobs[job].pid):
+            return  # the number is now another's: a group keeps it from being given out only while it has members
         try:
             os.killpg(self.jobs[job].pid, signal.SIGKILL)
         except (ProcessLookupError, PermissionError):
@@ -260,6 +264,14 @@ class Runner:
                 raise
             os.pwrite(file.fileno(), data[:size], 0)
             file.truncate(len(data))
+
+
+def is_in_use(pid: int) -> bool:
+    try:
+        os.getpgid(pid)
+    except OSError:
+        return False
+    return True
 
 
 def open_now(path: str, flags: int) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from urllib.parse import urlsplit
 
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.network import is_loopback
 from sagent.paths import repo_scope

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
 

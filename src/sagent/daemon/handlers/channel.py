@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from sagent.channels.guides import TOKENS, USUAL_URLS
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.network import checked_url
 from sagent.protocol import Json

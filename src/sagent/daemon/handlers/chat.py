@@ -1,6 +1,6 @@
 """Messages to the Router."""
 
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
 

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Awaitable
 from pathlib import Path
 
-from sagent.daemon.wiring import Call, Daemon
+from sagent.daemon.call import Call
+from sagent.daemon.wiring import Daemon
 from sagent.errors import SagentError
 from sagent.llm.access import ROLES, Role
 from sagent.llm.examination import Examination, NotCaching

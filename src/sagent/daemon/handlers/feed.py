@@ -3,9 +3,9 @@
 import asyncio
 import shlex
 
+from sagent.daemon.call import Call
 from sagent.daemon.handlers import steps, tasks
 from sagent.daemon.views import feed_view
-from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.protocol import Json

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
+from sagent.daemon.call import Call
 from sagent.daemon.handlers import tasks
-from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.protocol import Json
@@ -12,6 +12,7 @@ from sagent.recall import opening
 from sagent.recall.search import search as find
 from sagent.recall.sight import ROUTERS
 from sagent.records import Task
+from sagent.router.answering import receipt
 from sagent.worker import dispatch
 
 NAME = "mcp"
@@ -24,7 +25,7 @@ async def send(call: Call, text: str) -> str:
         raise SagentError("The message is empty.", "Say what you would like.")
     message = call.daemon.router.receive(f"guest:{call.key}", text, call.origin(), guest=NAME)
     reply = await call.daemon.router.reply_to(message.id)
-    return reply.text if reply.thread == message.thread else call.daemon.router.receipt(message, reply.failed)
+    return reply.text if reply.thread == message.thread else receipt(call.store, message, reply.failed)
 
 
 async def start(call: Call, text: str, read_only: bool = False) -> str:

@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
+from sagent.daemon.call import Call
 from sagent.daemon.views import task_view
-from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.worker import placing, tiers

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sagent.channels.transport import Rejected
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.protocol import Json

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.protocol import Json

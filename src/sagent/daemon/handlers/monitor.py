@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
+from sagent.daemon.call import Call
 from sagent.daemon.watcher_views import monitor_view
-from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.intake import gate, timing
 from sagent.intake.monitoring import POLICY

@@ -1,6 +1,6 @@
 """Opening ids and searching, as the Router can."""
 
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.recall import opening

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.records import Sender

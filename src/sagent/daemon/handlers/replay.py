@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
+from sagent.daemon.call import Call
 from sagent.daemon.handlers import tasks
-from sagent.daemon.wiring import Call
 from sagent.protocol import Json
 from sagent.records import State
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from sagent.config.schema import VARIABLE_NAME
+from sagent.daemon.call import Call
 from sagent.daemon.watcher_views import schedule_view
-from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.intake import checking, digest, timing, watches
 from sagent.protocol import Json
@@ -138,8 +138,7 @@ async def remove(call: Call, id: str) -> Json:
     store, schedule = call.store, call.store.schedules.get(id)
     with store.transaction():
         store.schedules.remove(schedule.name)
-        if alert := store.feed.find(f"health:{schedule.name}"):
-            store.feed.close(alert.id, "withdrawn")
+        store.feed.close_key(f"health:{schedule.name}", "withdrawn")
     view = _changed(call, replace(schedule, due=None)) | {"state": "removed"}
     await call.daemon.vault.forget(checking.vault_name(schedule), call.env)
     return view

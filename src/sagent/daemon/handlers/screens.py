@@ -3,9 +3,9 @@
 import asyncio
 from dataclasses import asdict
 
+from sagent.daemon.call import Call
 from sagent.daemon.views import event_view, feed_view, task_view
 from sagent.daemon.watcher_views import monitor_view, schedule_view
-from sagent.daemon.wiring import Call
 from sagent.protocol import Json
 from sagent.records import Event, State, today
 

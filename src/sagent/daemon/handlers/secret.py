@@ -3,8 +3,8 @@
 import os
 
 from sagent.config.schema import VARIABLE_NAME
+from sagent.daemon.call import Call
 from sagent.daemon.handlers.allow import grant_for
-from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.records import Grant, Secret

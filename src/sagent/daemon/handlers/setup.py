@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.llm import discovery
 from sagent.llm.access import ROLES, Sourced, check_address

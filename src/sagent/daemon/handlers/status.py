@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from sagent import __version__
 from sagent.config.schema import KEYS
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.llm.access import Sourced
 from sagent.protocol import Json
 

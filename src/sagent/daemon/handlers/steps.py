@@ -1,11 +1,11 @@
 """Looking into a task's past, taking it back, and taking the task over."""
 
+from sagent.daemon.call import Call
 from sagent.daemon.views import task_view
-from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.records import State
-from sagent.worker import checkpoints, taking, undoing
+from sagent.worker import checkpoints, rewinding, taking, undoing
 from sagent.worker.why import why as explain
 
 
@@ -22,7 +22,7 @@ async def why(call: Call, id: str) -> Json:
 async def rewind(call: Call, id: str, step: int) -> Json:
     task = call.store.tasks.get(id)
     async with call.services.locks[f"by hand {task.id}"]:
-        was_at = await undoing.rewind(call.services, call.daemon.control, task, step)
+        was_at = await rewinding.rewind(call.services, call.daemon.control, task, step)
     said = f"{task.id} is back at step {step}, and stopped: tell or resume it. `--to {was_at}` undoes this."
     said += " Ignored files are as they were."
     return task_view(call.services, call.store.tasks.get(id)) | {"was_at": was_at, "said": said}

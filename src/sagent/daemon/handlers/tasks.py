@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
+from sagent.daemon.call import Call
 from sagent.daemon.views import task_view
-from sagent.daemon.wiring import Call
 from sagent.errors import SagentError
 from sagent.llm.failures import Paused
 from sagent.paths import repo_scope
@@ -17,11 +17,10 @@ from sagent.worker import announcing, dispatch, tiers
 from sagent.worker.placing import machine_awaited_by
 from sagent.worker.waiting import withdraw_result
 from sagent.workspace import publishing
-from sagent.workspace.environment import capture_shell
+from sagent.workspace.environment import GIT_LOCATORS, capture_shell
 from sagent.workspace.repository import Repository
 
 _PAGE = 100  # between pages, the daemon gets on with other things
-_GIT_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
 async def start(
@@ -187,7 +186,7 @@ async def pr(call: Call, id: str, with_unpushed: bool = True) -> Json:
         assert pull
         about = {"remote": channel.name, "branch": pull.branch, "url": pull.url, "number": pull.number}
         return {"id": task.id, "state": task.state, "unpushed": pull.unpushed} | about
-    env = {name: value for name, value in call.env.items() if name not in _GIT_LOCATORS}
+    env = {name: value for name, value in call.env.items() if name not in GIT_LOCATORS}
     tiers.require_possible(call.store, task, f"push {task.branch}")
     tiers.record(call.store, "push", f"push {task.branch} ({task.commit[:8]})", call.by, task, "begun")
     try:

@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import asdict
 
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.records import Grant, Rule

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from datetime import date, timedelta
 
-from sagent.daemon.wiring import Call
+from sagent.daemon.call import Call
 from sagent.llm.providers import provider_at
 from sagent.protocol import Json
 from sagent.records import Tally, today
