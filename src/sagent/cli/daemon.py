@@ -39,7 +39,10 @@ def restart(as_json: AsJson = False) -> None:
 
     client = Client()
     installed = [manager for manager in service.managers(client.home) if manager.file.exists() and manager.is_there()]
-    _hand_over(client, installed[0]) if installed else client.stop()
+    if installed:
+        _hand_over(client, installed[0])
+    else:
+        client.stop()
     start(as_json)
 
 
@@ -57,13 +60,12 @@ def install(as_json: AsJson = False) -> None:
     client = Client()
     manager = next((manager for manager in service.managers(client.home) if manager.is_there()), None)
     if manager is None:
-        said = "There is no systemd user session or launchd here, so nothing was installed."
-        running = {"installed": False, "file": None, "pid": client.call("status.show")["pid"]}
-        return show(
-            running,
-            as_json,
-            lambda _: f"{said}\nThe daemon is running, and after a reboot any command starts it again.",
+        said = (
+            "There is no systemd user session or launchd here, so nothing was installed.\n"
+            "The daemon is running, and after a reboot any command starts it again."
         )
+        running = {"installed": False, "file": None, "pid": client.call("status.show")["pid"]}
+        return show(running, as_json, lambda _: said)
     if unstored := client.call("setup.unstored"):
         raise SagentError(
             f"The key is only in {unstored[0]}, which a service cannot see.", "Store it first: `sagent setup --yes`."

@@ -19,7 +19,8 @@ def doctor(as_json: AsJson = False) -> None:
 def _described(findings: list[Json]) -> str:
     rows = []
     for finding in findings:
-        verdict = "FAIL" if not finding["ok"] else "note" if finding["fix"] else "ok"
-        rows.append((verdict, finding["name"], finding["detail"]))
-        rows += [("", "", f"Fix: {finding['fix']}")] if finding["fix"] else []
+        passed = "note" if finding["fix"] else "ok"
+        rows.append((passed if finding["ok"] else "FAIL", finding["name"], finding["detail"]))
+        if finding["fix"]:
+            rows.append(("", "", f"Fix: {finding['fix']}"))
     return table(rows)

@@ -2,6 +2,7 @@ import io
 import itertools
 import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, cast
 
 import typer
@@ -33,14 +34,15 @@ def emit(
     """Hand in a message that is addressed to nobody. Only monitors see it."""
     client, is_stream = connect(), text == ["-"] and not whole
     batches = _lines() if is_stream else iter([[readable_output(message_from(text))]])
+    emit_some = partial(client.call, "monitor.emit", source=source, sender=sender, is_bot=bot, thread=thread)
     count, last = 0, None
     for texts in batches:
         if not (is_stream or texts[0].strip()):
             raise SagentError("The message is empty.", "Give its text after the source.")
-        for keyed, some in ((f"{key}:{count + n}", [line]) for n, line in enumerate(texts)) if key else [(None, texts)]:
-            last = client.call(
-                "monitor.emit", key=keyed, source=source, texts=some, sender=sender, is_bot=bot, thread=thread
-            )[-1]
+        # A call has one key, so lines that each need their own go one by one.
+        calls = [(f"{key}:{n}", [line]) for n, line in enumerate(texts, start=count)] if key else [(None, texts)]
+        for call_key, some in calls:
+            last = emit_some(key=call_key, texts=some)[-1]
         count += len(texts)
     show({"id": last, "count": count}, as_json, lambda _: f"{counted(count, 'line') if is_stream else last} stored.")
 
@@ -49,7 +51,8 @@ def _lines() -> Iterator[list[str]]:
     """Whatever has come so far, so that a slow pipe's lines are not held back. An endless line is cut into several."""
     stream, rest = cast(io.BufferedReader, sys.stdin.buffer), b""
     for chunk in itertools.chain(iter(lambda: stream.read1(_CHUNK), b""), [b"\n"]):
-        *lines, rest = (rest + chunk + b"\n" * (len(rest) > _LONGEST_LINE)).split(b"\n")
+        cut = b"\n" if len(rest) > _LONGEST_LINE else b""
+        *lines, rest = (rest + chunk + cut).split(b"\n")
         texts = (readable_output(line.decode("utf-8-sig", errors="replace")) for line in lines)
         if batch := [text for text in texts if text]:
             yield batch

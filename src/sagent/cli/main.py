@@ -57,11 +57,12 @@ def sagent(
         os.environ["SAGENT_HOME"] = str(Home.locate().data / "profiles" / name)
         if os.environ.pop("SAGENT_PROFILE", None) != profile:
             os.environ[NAMED_PROFILE] = name
-    words = sys.argv[_position_of(noun) :] if host and (noun := context.invoked_subcommand) else ["--version"] * version
-    if host and words[:2] != ["machine", "join"]:
-        from sagent.cli.hosted import run_there
+    if host:
+        words = _words_for_host(context.invoked_subcommand, version)
+        if words[:2] != ["machine", "join"]:  # it is this machine that joins
+            from sagent.cli.hosted import run_there
 
-        run_there(host, [*["--profile", profile] * bool(profile), *words])
+            run_there(host, ["--profile", profile, *words] if profile else words)
     if os.environ.get("SAGENT_COPY"):
         from sagent.cli.hosted import enter_copy
 
@@ -73,9 +74,13 @@ def sagent(
         print(context.get_help())
 
 
-def _position_of(noun: str) -> int:
-    """A host or a profile may have the same name."""
-    return next(n for n, word in enumerate(sys.argv) if word == noun and sys.argv[n - 1] not in ("--host", "--profile"))
+def _words_for_host(noun: str | None, version: bool) -> list[str]:
+    """The command line from its noun on. A host or a profile may have the same name as that."""
+    if noun is None:
+        return ["--version"] if version else []
+    argv = sys.argv
+    start = next(n for n, word in enumerate(argv) if word == noun and argv[n - 1] not in ("--host", "--profile"))
+    return argv[start:]
 
 
 def main() -> None:

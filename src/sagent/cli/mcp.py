@@ -73,9 +73,8 @@ def import_file(
     path = folder / expanded(file) if file else (checkout_around(folder) or folder) / ".mcp.json"
     entries = client.call("mcp.read", path=str(path.resolve()))
     for entry in entries:
-        typer.echo(
-            printable(f"{entry['name']}: {entry.get('shown') or f'''skipped, since {entry['skipped']}'''}"), err=True
-        )
+        what = entry.get("shown") or f"skipped, since {entry['skipped']}"
+        typer.echo(printable(f"{entry['name']}: {what}"), err=True)
     if not (yes or (at_terminal() and typer.confirm("Run these as you, outside the sandbox?", err=True))):
         raise SagentError("Nothing was added.", "Add --yes to go ahead.")
     for entry in (entry for entry in entries if "launch" in entry):
@@ -117,11 +116,8 @@ def safe(
     """Let your tasks call these tools unasked. `sagent grants` lists and revokes that."""
     if not (tools or suggested):
         raise UsageError("No tool is named.", "Name some, or give --suggested.")
-    show(
-        connect(repo).call("mcp.mark_safe", name=name, tools=tools or [], suggested=suggested)["tools"],
-        as_json,
-        _tool_table,
-    )
+    server = connect(repo).call("mcp.mark_safe", name=name, tools=tools or [], suggested=suggested)
+    show(server["tools"], as_json, _tool_table)
 
 
 @app.command()
@@ -136,8 +132,13 @@ def serve(repo: Repo = None) -> None:
     load_extra("sagent.cli.mcp_server", "mcp").serve(connect(repo))
 
 
+def _suggested(server: Json) -> list[str]:
+    """The tools that still ask, though their server says that they only read."""
+    return [tool["name"] for tool in server["tools"] if tool["read_only"] and not tool["safe"]]
+
+
 def _offer_safe(client: Client, server: Json) -> Json:
-    hinted = [tool["name"] for tool in server["tools"] if tool["read_only"] and not tool["safe"]]
+    hinted = _suggested(server)
     question = printable(
         f"{server['name']} says that these only read: {listed(hinted, 30)}. Let tasks call them unasked?"
     )
@@ -147,12 +148,11 @@ def _offer_safe(client: Client, server: Json) -> Json:
 
 
 def _added(server: Json) -> str:
-    name, safe = server["name"], sum(tool["safe"] for tool in server["tools"])
-    hint = f" `sagent mcp safe {name} --suggested` spares you those that it says only read." * any(
-        tool["read_only"] and not tool["safe"] for tool in server["tools"]
-    )
-    count = len(server["tools"])
-    return f"{name} has {counted(count, 'tool')}, of which {count - safe} need your approval.{hint}"
+    name, asking = server["name"], sum(not tool["safe"] for tool in server["tools"])
+    said = f"{name} has {counted(len(server['tools']), 'tool')}, of which {asking} need your approval."
+    if _suggested(server):
+        said += f" `sagent mcp safe {name} --suggested` spares you those that it says only read."
+    return said
 
 
 def _tool_table(tools: list[Json]) -> str:

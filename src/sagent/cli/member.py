@@ -50,13 +50,15 @@ def remove(
 
 
 def _repos(member: Json) -> str:
-    return (
-        "everything" if member["role"] == "owner" else ", ".join(repo or "scratch folders" for repo in member["repos"])
-    )
+    if member["role"] == "owner":
+        return "everything"
+    return ", ".join(repo or "scratch folders" for repo in member["repos"])
 
 
 def _added(member: Json) -> str:
     if member["role"] != "owner":
         return f"{member['name']} ({member['id']}) can ask for work in {_repos(member)}."
-    own = " The channel uses that account, so it answers to /sagent and not to your name."
-    return f"{member['name']} ({member['id']}) counts as you." + own * bool(member.get("is_channels_account"))
+    said = f"{member['name']} ({member['id']}) counts as you."
+    if member.get("is_channels_account"):
+        said += " The channel uses that account, so it answers to /sagent and not to your name."
+    return said

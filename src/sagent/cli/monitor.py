@@ -3,7 +3,6 @@ from typing import Annotated, Literal
 import typer
 
 from sagent.cli.shared import AsJson, Branch, DryRun, Repo, connect, new_app, show
-from sagent.protocol import Json
 from sagent.tui import watching
 
 app = new_app()
@@ -42,13 +41,6 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add a monitor for this repository."""
-    filters: Json = {
-        "match": match,
-        "senders": sender,
-        "people_only": people_only,
-        "new_threads": new_threads,
-        "rate": rate,
-    }
     added = connect(repo).call(
         "monitor.add",
         name=name,
@@ -58,7 +50,11 @@ def add(
         max_lines=max_lines,
         branch=branch,
         dry_run=dry_run,
-        **filters,
+        match=match,
+        senders=sender,
+        people_only=people_only,
+        new_threads=new_threads,
+        rate=rate,
     )
     show(added, as_json, watching.monitor_text)
 

@@ -9,7 +9,7 @@ from sagent.errors import SagentError, UsageError
 from sagent.network import checked_url, is_loopback
 from sagent.protocol import Json
 from sagent.relay import codes
-from sagent.tui.lines import table
+from sagent.tui.lines import table, to_the_minute
 
 app = new_app("A mailbox on a small server, which holds messages and webhooks while this machine is away.")
 
@@ -47,14 +47,14 @@ def serve(
     if not (is_loopback(host) or cert or behind_tls):
         fix = "Listen on 127.0.0.1 behind a TLS proxy, or give --cert; in a container behind one, --behind-tls."
         raise SagentError(f"Plain HTTP on {host} is refused: it is not loopback.", fix)
-    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH) if cert else None
-    try:
-        if tls and cert:
+    tls = None
+    if cert:
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        try:
             tls.load_cert_chain(cert, cert_key)
-    except OSError as error:
-        raise SagentError(
-            f"{cert} and its key cannot be used: {error}.", "Give PEM files as --cert and --cert-key."
-        ) from None
+        except OSError as error:
+            fix = "Give PEM files as --cert and --cert-key."
+            raise SagentError(f"{cert} and its key cannot be used: {error}.", fix) from None
     mailboxes = Mailboxes(expanded(data), Limits(int(mailbox_mb * 2**20), days, rate))
     asyncio.run(
         server.serve(mailboxes, host, port, tls, lambda port: print(f"The relay listens on {host}:{port}.", flush=True))
@@ -91,11 +91,8 @@ def join(
 def disconnect(as_json: AsJson = False) -> None:
     """Leave the relay. Every token and webhook ends, and what waits in the mailbox is lost."""
     left = connect().call("relay.disconnect")
-    show(
-        left,
-        as_json,
-        lambda _: f"Left {left['url']}." + " It could not be told, so the mailbox stays there." * (not left["told"]),
-    )
+    untold = "" if left["told"] else " It could not be told, so the mailbox stays there."
+    show(left, as_json, lambda _: f"Left {left['url']}.{untold}")
 
 
 @app.command()
@@ -110,12 +107,8 @@ def pair(
     """Make a token for a device of your own, which can do all that you can in the chat and the feed."""
     made = connect(repo).call("relay.add", name=name, role="member" if member else "owner")
     place = f"in {made['repo']}" if made["repo"] else "outside any repository"
-    _show_secret(
-        made,
-        as_json,
-        made["token"],
-        f"It is shown once. `sagent send --relay TOKEN TEXT` then counts as typed {place}.",
-    )
+    advice = f"It is shown once. `sagent send --relay TOKEN TEXT` then counts as typed {place}."
+    _show_secret(made, as_json, made["token"], advice)
 
 
 @app.command()
@@ -152,12 +145,12 @@ def replies(
     if relay is None:
         raise UsageError("There is no token.", "Give --relay TOKEN, or set SAGENT_RELAY.")
     found = [reply for reply in device(relay).replies(last) if "reply" in reply or "error" in reply]
-    said = (
-        f"{r['at'][:16].replace('T', ' ')}  {r['to'][:8]}\n    "
-        + (r.get("reply") or " ".join(r.get("error", ()))).replace("\n", "\n    ")
-        for r in found
-    )
-    show(found, as_json, lambda _: "\n".join(said) or "No reply yet.")
+    show(found, as_json, lambda _: "\n".join(map(_reply_text, found)) or "No reply yet.")
+
+
+def _reply_text(reply: Json) -> str:
+    said = reply.get("reply") or " ".join(reply.get("error", ()))
+    return f"{to_the_minute(reply['at'])}  {reply['to'][:8]}\n    " + said.replace("\n", "\n    ")
 
 
 def _show_secret(made: Json, as_json: bool, secret: str, advice: str) -> None:

@@ -58,7 +58,9 @@ def add(
     if every is not None and at is not None:
         every, at = f"{every} at {at}", None
     whens = {"cron": cron, "every": every, "at": at, "watch": watch and os.path.abspath(os.path.expanduser(watch))}
-    given = [(option, when) for option, when in whens.items() if when is not None] or [("cron", "9am")] * digest
+    given = [(option, when) for option, when in whens.items() if when is not None]
+    if digest and not given:
+        given = [("cron", "9am")]
     _require(len(given) == 1, "Give exactly one of --cron, --every, --at and --watch.")
     _require(not (digest and (check or prompt or watch)), "--digest takes no --check, --prompt or --watch.")
     _require(bool(check.strip() or prompt.strip() or digest or watch), "Give --check, --prompt or --digest.")
@@ -66,21 +68,23 @@ def add(
         bool(check.strip()) or not (on == "failure" or env or trial), "--on failure, --env and --trial need a --check."
     )
     _require(bool(prompt.strip()) or not read_only, "--read-only is for the Worker of a --prompt.")
-    settings: Json = {"check": check, "variables": env, "repeat": repeat, "prompt": prompt, "read_only": read_only}
-    settings |= {
-        "branch": branch,
-        "is_digest": digest,
-        "late": late,
-        "timeout": timeout + "s" * timeout.replace(".", "").isdecimal(),
-    }
+    [(option, when)] = given
     ask = partial(
         connect(repo).call,
         "schedule.add",
         name=name,
-        option=given[0][0],
-        when=given[0][1],
+        option=option,
+        when=when,
         tz=tz or _zone(),
-        **settings,
+        check=check,
+        variables=env,
+        repeat=repeat,
+        prompt=prompt,
+        read_only=read_only,
+        branch=branch,
+        is_digest=digest,
+        late=late,
+        timeout=f"{timeout}s" if timeout.replace(".", "").isdecimal() else timeout,
     )
     if dry_run:
         return show(ask(on=on, stage="plan"), as_json, watching.schedule_text)
@@ -89,14 +93,14 @@ def add(
         ask(on=on, stage="plan")  # a mistake is shown before any question
     if trial or (is_asking and typer.confirm("Try the check now? It wakes nobody.", default=True)):
         tried = ask(on=on, stage="trial")
-        show(tried, False, (lambda _: "") if as_json else watching.trial_text)
+        if not as_json:
+            show(tried, False, watching.trial_text)
         if is_asking and tried["suggests"] and typer.confirm("Use --on failure?", default=False):
             on = "failure"
         if is_asking and tried["outcome"] == "failed" and not typer.confirm("Add it all the same?", default=False):
             raise SagentError("Nothing was added.", "Mend the check, and add it again.")
-    hint = f"\n`sagent schedule try {shlex.quote(name)}` makes a trial run of the check." * bool(
-        check and not (tried or is_asking)
-    )
+    is_untried = check and not (tried or is_asking)
+    hint = f"\n`sagent schedule try {shlex.quote(name)}` makes a trial run of the check." if is_untried else ""
     return show(ask(on=on) | {"trial": tried}, as_json, lambda added: watching.schedule_text(added) + hint)
 
 
@@ -149,9 +153,8 @@ def remove(name: Name, as_json: AsJson = False) -> None:
 
 
 def _state(view: Json) -> str:
-    return f"{view['name']} is {view['state']}." + "".join(
-        f" Next: {watching.moment(time)}." for time in view["next"][:1]
-    )
+    upcoming = f" Next: {watching.moment(view['next'][0])}." if view["next"] else ""
+    return f"{view['name']} is {view['state']}.{upcoming}"
 
 
 def _require(holds: bool, rule: str) -> None:

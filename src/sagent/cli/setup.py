@@ -100,13 +100,11 @@ class _Guide:
     def save(self, offer: Json, router: str | None, worker: str | None) -> Json:
         from sagent.config.editing import set_value, unset_value
 
-        router, worker = router or self._model("Light model, which talks", offer["light"] or worker), worker
+        router = router or self._model("Light model, which talks", offer["light"] or worker)
         worker = worker or self._model("Strong model, which works", offer["strong"] or router)
-        file, custom = self._client.home.config, offer["provider"] == "custom"
-        set_value(
-            file, "models.base_url" if custom else "models.provider", offer["base_url"] if custom else offer["provider"]
-        )
-        unset_value(file, "models.provider" if custom else "models.base_url")
+        file, is_custom = self._client.home.config, offer["provider"] == "custom"
+        set_value(file, "models.base_url" if is_custom else "models.provider", _name(offer))
+        unset_value(file, "models.provider" if is_custom else "models.base_url")
         for role, model in (("router", router), ("worker", worker)):
             set_value(file, f"models.{role}", model)
             unset_value(file, f"models.{role}_provider")

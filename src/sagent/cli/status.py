@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -7,7 +8,7 @@ from sagent.client import DaemonGone
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.text import in_bytes
-from sagent.tui.lines import link_state, machine_state, table
+from sagent.tui.lines import link_state, machine_state, needs_you, table, to_the_minute
 
 app = new_app()
 
@@ -34,32 +35,37 @@ def status(
 
 
 def _in_short(status: Json) -> str:
-    needs = [f"{status['feed']} need{'s' * (status['feed'] == 1)} you"] * bool(status["feed"])
-    busy = [f"{count} {state}" for state in ("working", "queued") if (count := status["tasks"].get(state))]
-    return ", ".join([*["paused"] * status["paused"], *needs, *busy]) or "idle"
+    parts = ["paused"] if status["paused"] else []
+    if status["feed"]:
+        parts.append(needs_you(status["feed"]))
+    parts += [f"{count} {state}" for state in ("working", "queued") if (count := status["tasks"].get(state))]
+    return ", ".join(parts) or "idle"
 
 
 def _described(status: Json) -> str:
     tasks = ", ".join(f"{count} {state}" for state, count in status["tasks"].items()) or "none"
+    if status["paused"]:
+        tasks += ". Everything is paused, until `sagent resume`"
     facts = [
-        (
-            "daemon",
-            f"sagent {status['version']}, process {status['pid']}, since {status['started'][:16].replace('T', ' ')}",
-        ),
-        ("tasks", tasks + ". Everything is paused, until `sagent resume`" * status["paused"]),
+        ("daemon", f"sagent {status['version']}, process {status['pid']}, since {to_the_minute(status['started'])}"),
+        ("tasks", tasks),
         ("feed", f"{status['feed']} open" if status["feed"] else "nothing needs you"),
+        *_links(status),
         ("disk", ", ".join(f"{k} {'being measured' if n is None else in_bytes(n)}" for k, n in status["disk"].items())),
         ("config", status["config"]),
         ("state", status["state"]),
     ]
-    if relay := status["relay"]:
-        refused = f"; {relay['refused']:,} refused for a bad seal or signature" * bool(relay["refused"])
-        refused += f"; {relay['held']:,} held until the rest of their backlog is here" * bool(relay["held"])
-        facts.insert(3, ("relay", f"{relay['url']}, {link_state(relay)}{refused}. {relay['trouble'] or ''}"))
-    for channel in reversed(status["channels"]):
-        unsent = f"; {channel['unsent']:,} to be posted" * bool(channel["unsent"])
-        facts.insert(3, ("channel", f"{channel['name']}, {link_state(channel)}{unsent}. {channel['trouble'] or ''}"))
-    for machine in reversed(status["machines"]):
-        facts.insert(3, ("machine", f"{machine['name']}, {machine_state(machine)}. {machine['trouble'] or ''}"))
     settings = [(key, str(found["value"] or "-"), found["source"]) for key, found in status["settings"].items()]
     return f"{table(facts)}\n\n{table([('SETTING', 'VALUE', 'FROM'), *settings])}"
+
+
+def _links(status: Json) -> Iterator[tuple[str, str]]:
+    for machine in status["machines"]:
+        yield "machine", f"{machine['name']}, {machine_state(machine)}. {machine['trouble'] or ''}"
+    for channel in status["channels"]:
+        unsent = f"; {channel['unsent']:,} to be posted" if channel["unsent"] else ""
+        yield "channel", f"{channel['name']}, {link_state(channel)}{unsent}. {channel['trouble'] or ''}"
+    if relay := status["relay"]:
+        refused = f"; {relay['refused']:,} refused for a bad seal or signature" if relay["refused"] else ""
+        held = f"; {relay['held']:,} held until the rest of their backlog is here" if relay["held"] else ""
+        yield "relay", f"{relay['url']}, {link_state(relay)}{refused}{held}. {relay['trouble'] or ''}"

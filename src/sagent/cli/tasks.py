@@ -179,13 +179,16 @@ def undo(
     """Take back landed or published work; or with --to, rewind a task."""
     client, seen = connect(), None
     if to is None and not yes:
-        typer.echo(printable("\n".join(seen := client.call("steps.effects", id=id))), err=True)
+        seen = client.call("steps.effects", id=id)
+        typer.echo(printable("\n".join(seen)), err=True)
         if not (at_terminal() and typer.confirm("Undo it?", err=True)):
             raise SagentError("Nothing was undone.", "Add --yes to go ahead.")
-    undone = (
-        client.call("steps.revert", id=id, seen=seen) if to is None else client.call("steps.rewind", id=id, step=to)
-    )
-    show(undone, as_json, lambda _: "\n".join([*undone.get("effects", []) * yes, undone["said"]]))
+    if to is None:
+        undone = client.call("steps.revert", id=id, seen=seen)
+    else:
+        undone = client.call("steps.rewind", id=id, step=to)
+    unseen = undone.get("effects", []) if yes else []
+    show(undone, as_json, lambda _: "\n".join([*unseen, undone["said"]]))
 
 
 @app.command()
@@ -243,11 +246,10 @@ def replay(
 
 
 def _described(task: Json) -> str:
-    places = [
-        f"{name.capitalize()}: {task[name]}" for name in ("branch", "worktree") if task[name] and task["worktree"]
-    ]
-    places += [f"Machine: {task['machine']}"] * bool(task["machine"] and task["worktree"])
-    places += [f"It waits for {task['awaits_machine']}, which is away."] * bool(task["awaits_machine"])
+    names = ("branch", "worktree", "machine") if task["worktree"] else ()
+    places = [f"{name.capitalize()}: {task[name]}" for name in names if task[name]]
+    if task["awaits_machine"]:
+        places.append(f"It waits for {task['awaits_machine']}, which is away.")
     return "\n".join([task["text"], *places, *(lines.feed_item(item, "sagent ") for item in task["waiting_on"])])
 
 

@@ -27,6 +27,10 @@ def age(time: str) -> str:
     return "now" if (since := ago(time)) == "0s" else since
 
 
+def to_the_minute(time: str) -> str:
+    return time[:16].replace("T", " ")
+
+
 def table(rows: Sequence[Sequence[str]]) -> str:
     """The last column is not padded, so it may be of any length."""
     cells = [[printable(cell) for cell in row] for row in rows]
@@ -97,6 +101,10 @@ def feed_item(item: Json, prefix: str, afar: bool = False) -> str:
     # Indented, so that no line of a Worker's text can pass for another item.
     text = printable(item["text"]).replace("\n", "\n    ")
     return f"{item['id']:<3} {heading}{text}\n    > {next_steps(item, prefix, afar)}"
+
+
+def needs_you(count: int) -> str:
+    return "1 needs you" if count == 1 else f"{count} need you"
 
 
 def closed(item: Json) -> str:

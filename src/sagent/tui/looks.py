@@ -174,7 +174,7 @@ def health(board: Board) -> Text:
     if board.trouble:
         return plain(f"✗ {board.trouble} Waiting for it.", "bold red")
     counts = board.counts()
-    parts = [Text(f"{len(board.feed)} need{'s' * (len(board.feed) == 1)} you", "bold yellow")] if board.feed else []
+    parts = [Text(lines.needs_you(len(board.feed)), "bold yellow")] if board.feed else []
     parts += [Text("PAUSED", "bold red")] * board.is_paused
     parts += [Text(f"{counts[name]} {name}", _STATES[name][1]) for name in ("working", "queued") if counts[name]]
     return Text.assemble((" · ", "dim")).join(parts) if parts else Text("all is quiet", "dim")

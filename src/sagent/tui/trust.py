@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sagent.protocol import Json
 from sagent.text import one_line
-from sagent.tui.lines import table
+from sagent.tui.lines import table, to_the_minute
 
 
 def secret_table(secrets: Sequence[Json]) -> str:
@@ -13,22 +13,19 @@ def secret_table(secrets: Sequence[Json]) -> str:
 
 
 def grant_table(grants: Sequence[Json]) -> str:
-    return (
-        table([(grant["id"], grant["what"]) for grant in grants])
-        if grants
-        else "Nothing is allowed in advance, or ruled out."
-    )
+    rows = [(grant["id"], grant["what"]) for grant in grants]
+    return table(rows) if rows else "Nothing is allowed in advance, or ruled out."
 
 
 def history_table(changes: Sequence[Json]) -> str:
-    return (
-        table([(str(each["change"]), _when(each), each["what"]) for each in changes]) if changes else "No changes yet."
-    )
+    rows = [(str(each["change"]), to_the_minute(each["at"]), each["what"]) for each in changes]
+    return table(rows) if rows else "No changes yet."
 
 
 def audit_table(deeds: Sequence[Json]) -> str:
     rows = [
-        (_when(d), d["kind"], d["asked_by"], d["allowed_by"], d["outcome"], one_line(d["what"], 200)) for d in deeds
+        (to_the_minute(d["at"]), d["kind"], d["asked_by"], d["allowed_by"], d["outcome"], one_line(d["what"], 200))
+        for d in deeds
     ]
     return table([("WHEN", "KIND", "ASKED BY", "DECIDED BY", "OUTCOME", "WHAT"), *rows]) if rows else "Nothing yet."
 
@@ -39,7 +36,3 @@ def step_table(steps: Sequence[Json]) -> str:
 
 def pause_text(state: Json) -> str:
     return "Everything is paused, until `sagent resume`." if state["paused"] else "The work goes on."
-
-
-def _when(record: Json) -> str:
-    return str(record["at"][:16].replace("T", " "))
