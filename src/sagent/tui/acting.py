@@ -54,8 +54,7 @@ class Acting:
             except ScreenStackError:  # the person left before the daemon answered
                 return
             except SagentError as error:
-                said = printable(f"{error.cause}\n{error.fix}".strip())
-                self._app.notify(said, severity="error", timeout=12, markup=False)
+                self._notify(f"{error.cause}\n{error.fix}".strip(), severity="error", timeout=12)
 
         self._app.run_worker(run())
 
@@ -65,13 +64,12 @@ class Acting:
 
     async def _call(self, move: Move) -> None:
         result = await self._host.ask(move.method, id=move.id, **move.params)
-        if said := lines.pushed(result) if move.method == "tasks.pr" else result.get("said"):
-            self._app.notify(printable(said), timeout=8, markup=False)
+        said = lines.pushed(result) if move.method == "tasks.pr" else result.get("said")
+        if said:
+            self._notify(said, timeout=8)
         # In the chat its card says what happened; on the dashboard its row has just left the feed.
         if move.method in _OUTCOMES and (result["news"] or not isinstance(self._app.screen, ChatScreen)):
-            self._app.notify(
-                printable(_OUTCOMES[move.method](result)), timeout=15 if result["news"] else 3, markup=False
-            )
+            self._notify(_OUTCOMES[move.method](result), timeout=15 if result["news"] else 3)
 
     async def _look(self, move: Move, task: Json) -> None:
         app = self._app
@@ -83,44 +81,51 @@ class Acting:
             if isinstance(dashboard := app.screen, Dashboard):
                 dashboard.call_after_refresh(dashboard.open, move.id, from_chat)
         elif move.key == "u":
-            await self._undo(task)
+            is_landed = task["state"] == "merged" or is_in_review(task)
+            await (self._revert(task["id"]) if is_landed else self._rewind(task["id"]))
         elif move.key == "T":
             with suppress(SuspendNotSupported), app.suspend():
-                outcome = _attempt(lambda: lines.handed_back(take_over(self._host.client, move.id)))
-                app.notify(printable(outcome), markup=False)
+                self._notify(_attempt(lambda: lines.handed_back(take_over(self._host.client, move.id))))
         elif move.key == "c":
             app.copy_to_clipboard(printable(task["summary"]))
             app.notify("Copied.", timeout=2)
         else:
             self._edit(task["files"] or [task["worktree"]])
 
-    async def _undo(self, task: Json) -> None:
-        ask, id, is_landed = self._host.ask, task["id"], task["state"] == "merged" or is_in_review(task)
-        seen = await ask("steps.effects" if is_landed else "steps.every", id=id)
-        about = "\n".join(seen) if is_landed else trust.step_table(seen[-9:])
-        heading = f"Undo {id}? Type yes" if is_landed else f"Rewind {id} to which step?"
-        typed, is_sent = await self._app.push_screen_wait(Telling(heading, about, ""))
+    async def _revert(self, id: str) -> None:
+        effects = await self._host.ask("steps.effects", id=id)
+        typed, is_sent = await self._app.push_screen_wait(Telling(f"Undo {id}? Type yes", "\n".join(effects), ""))
         if not is_sent:
             return
-        if not (typed.strip().lower() in ("y", "yes") if is_landed else typed.strip().isdecimal()):
+        if typed.strip().lower() not in ("y", "yes"):
             raise SagentError("Nothing was undone.")
-        undone = await (
-            ask("steps.revert", id=id, seen=seen)
-            if is_landed
-            else ask("steps.rewind", id=id, step=int(typed.strip()[:9]))
-        )
-        self._app.notify(printable(undone["said"]), timeout=10, markup=False)
+        undone = await self._host.ask("steps.revert", id=id, seen=effects)
+        self._notify(undone["said"], timeout=10)
+
+    async def _rewind(self, id: str) -> None:
+        latest = trust.step_table((await self._host.ask("steps.every", id=id))[-9:])
+        typed, is_sent = await self._app.push_screen_wait(Telling(f"Rewind {id} to which step?", latest, ""))
+        if not is_sent:
+            return
+        if not typed.strip().isdecimal():
+            raise SagentError("Nothing was undone.")
+        undone = await self._host.ask("steps.rewind", id=id, step=int(typed.strip()[:9]))
+        self._notify(undone["said"], timeout=10)
 
     def command(self, line: str) -> None:
         """One of the chat's commands, from the palette or a key."""
 
         async def run() -> None:
             said = await off_thread(lambda: run_command(self._host.client, line))
-            self._app.push_screen(Reading(line[1:], said)) if "\n" in said else self._app.notify(
-                printable(said), markup=False
-            )
+            if "\n" in said:
+                self._app.push_screen(Reading(line[1:], said))
+            else:
+                self._notify(said)
 
         self._start(run())
+
+    def _notify(self, text: str, **options: Any) -> None:
+        self._app.notify(printable(text), markup=False, **options)
 
     def _edit(self, paths: list[str]) -> None:
         editor, code = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi", 0

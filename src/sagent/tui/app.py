@@ -109,9 +109,10 @@ class Sagent(App[None]):
                 self.run_worker(self._greet())
         if not any(isinstance(screen, ChatScreen) for screen in self._screens):
             self._before_chat += [event for event in arrived if "number" in event and event["change"] in _FOR_THE_CHAT]
-        for screen in self._screens if arrived and self.is_running else ():
-            screen.take(arrived)
         if arrived:
+            if self.is_running:
+                for screen in self._screens:
+                    screen.take(arrived)
             is_streaming = any(event["kind"] == "text" for event in arrived)
             self.set_timer(_FRAME_SECONDS * (1 if is_streaming else 3), self.on_sagent_arrived)
         else:
@@ -161,7 +162,10 @@ class Sagent(App[None]):
             self.exit()
 
     def action_close_replay(self) -> None:
-        self.exit() if self._story else self.pop_screen()
+        if self._story:
+            self.exit()
+        else:
+            self.pop_screen()
 
     async def _show(self, mode: str) -> None:
         await self.switch_mode(mode)

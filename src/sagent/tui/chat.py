@@ -162,10 +162,8 @@ class ChatScreen(LiveScreen):
         cards = [conversation.new_card(subject) for subject in dict.fromkeys(needs)]
         changes = ", ".join(f"{count} {state}" for state, count in opening["since"].items())
         divider = Line(classes="divider")
-        divider.show(Text(f"Since you last looked{': ' * bool(changes)}{changes}"))
-        is_due = bool(opening["seen"]) and (
-            bool(changes) or any(e["number"] > opening["seen"] for e in opening["conversation"])
-        )
+        divider.show(Text(f"Since you last looked: {changes}" if changes else "Since you last looked"))
+        is_due = opening["seen"] and (changes or any(e["number"] > opening["seen"] for e in opening["conversation"]))
         if not opening["conversation"]:
             yield Said({"sender": "welcome", "text": _WELCOME})
         for event in opening["conversation"]:
@@ -174,10 +172,12 @@ class ChatScreen(LiveScreen):
                 yield divider
             if event["kind"] == "message":
                 self._unanswered = event["record"]["sender"] == "owner"
-                self.composer.sent += [event["record"]["text"]] * (self._unanswered and not event["record"]["via"])
+                if self._unanswered and not event["record"]["via"]:
+                    self.composer.sent.append(event["record"]["text"])
             if block := conversation.block_for(event):
                 yield block
-        yield from [divider] * is_due
+        if is_due:
+            yield divider
         yield from cards
 
     async def _command(self, line: str) -> None:
@@ -200,15 +200,13 @@ class ChatScreen(LiveScreen):
             choices = [f"@{task['id']}" for task in board.ordered() if task["state"] != "dropped"]
         elif not space:
             choices = [f"/{name}" for name in sorted({*commands.COMMANDS, *_ON_SCREEN, *_WITH_TASK, "copy", "clear"})]
-        elif (known := commands.COMMANDS.get(command[1:])) and not known.usage.startswith(("TASK", "ITEM", "ID")):
+        elif not _takes_id(command[1:]):
             choices = []
         elif command in ("/approve", "/deny", "/answer"):
             choices = [f"{command} {id}" for id in board.feed]
         else:
             tasks = [t for t in board.ordered() if command != "/merge" or t["state"] in ("ready", "unproven")]
-            choices = [
-                f"{command} {task['id']}" for task in tasks if command not in (f"/{name}" for name in _ON_SCREEN)
-            ]
+            choices = [f"{command} {task['id']}" for task in tasks]
         return [choice for choice in choices if choice.startswith(typed)]
 
     def _frame(self) -> None:
@@ -226,7 +224,13 @@ class ChatScreen(LiveScreen):
         if isinstance(self.focused, Card):
             keys = [("tab", "next", "screen.next_card"), ("esc", "back to typing", "screen.compose"), *keys]
         else:
-            keys = [*[("tab", "what needs you", "screen.next_card")] * bool(board.feed), ("^j", "new line", ""), *keys]
+            to_cards = [("tab", "what needs you", "screen.next_card")] if board.feed else []
+            keys = [*to_cards, ("^j", "new line", ""), *keys]
         choices = self._completions(self.composer.text)[:16] if self.focused is self.composer else []
         offered = Text.assemble(("tab ", "bold cyan"), " ".join(choice.split()[-1] for choice in choices))
         self.show_frame(status, offered if choices else looks.hints(keys))
+
+
+def _takes_id(name: str) -> bool:
+    known = commands.COMMANDS.get(name)
+    return known.usage.startswith(("TASK", "ITEM", "ID")) if known else name not in _ON_SCREEN

@@ -8,6 +8,7 @@ from typing import Any
 from sagent.client import Client
 from sagent.errors import SagentError
 from sagent.tui import lines, trust
+from sagent.tui.usage import usage_table
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ COMMANDS = {
     "recall": Command("ID [PAGE]", "open any id", _recall),
     "memory": Command("", "list what is remembered", lambda c, *_: lines.note_table(c.call("memory.every"))),
     "forget": Command("NOTE", "forget a note", lambda c, id, _: lines.forgotten(c.call("memory.forget", ids=[id]))),
-    "usage": Command("", "tokens and cost", lambda c, *_: lines.usage_table(c.call("usage.show"))),
+    "usage": Command("", "tokens and cost", lambda c, *_: usage_table(c.call("usage.show"))),
     "why": Command("TASK", "explain a task's state", lambda c, id, _: c.call("steps.why", id=id)["text"]),
     "queue": Command("", "merge all that is ready here", _queue),
     "audit": Command(

@@ -12,7 +12,7 @@ from textual.containers import Container, Vertical
 from textual.widgets import Input
 
 from sagent.protocol import Json
-from sagent.tui import lines, looks
+from sagent.tui import looks, usage
 from sagent.tui.base import LiveScreen
 from sagent.tui.detail_pane import TABS, DetailPane
 from sagent.tui.moves import Move, moves_for
@@ -122,9 +122,8 @@ class Dashboard(LiveScreen):
     def on_key(self, event: events.Key) -> None:
         if self.focused is self.filter:
             return
-        if time.monotonic() < self._deaf_until and any(
-            move.key == event.character for move in self._moves if move.method
-        ):
+        is_settling = time.monotonic() < self._deaf_until
+        if is_settling and any(move.key == event.character for move in self._moves if move.method):
             self._deaf_until = time.monotonic() + _SETTLING_SECONDS  # a key that is held down stays harmless
         else:
             self.host.press(self.subject, event)
@@ -146,9 +145,10 @@ class Dashboard(LiveScreen):
     def _on_passed(self, event: Rows.Passed) -> None:
         """The feed, the tasks and what watches are walked as one list."""
         lists = [rows for rows in self._lists if rows.can_focus]
-        if self.focused in lists and 0 <= (place := lists.index(self._source) + (1 if event.downward else -1)) < len(
-            lists
-        ):
+        if self.focused not in lists:
+            return
+        place = lists.index(self._source) + (1 if event.downward else -1)
+        if 0 <= place < len(lists):
             lists[place].focus()
 
     @on(Input.Changed)
@@ -221,7 +221,7 @@ class Dashboard(LiveScreen):
         board = self.host.board
         today, asides = board.today, self.host.opening["model"]
         if today["input"]:
-            asides += f" · today {lines.spending(today)}, {today['cached'] / today['input']:.0%} cached"
+            asides += f" · today {usage.spending(today)}, {today['cached'] / today['input']:.0%} cached"
         status = Text.assemble(
             ("sagent  ", "bold"),
             looks.health(board),
@@ -231,24 +231,30 @@ class Dashboard(LiveScreen):
         )
         self.query_one("#machines").display = bool(board.machines)
         self.query_one("#machines", Line).show(looks.machines(board))
-        self.query_one("#feed-title", Line).show(
-            Text(" needs you" + f" ({len(self.feed.items)})" * bool(self.feed.items), "dim")
-        )
+        count = f" ({len(self.feed.items)})" if self.feed.items else ""
+        self.query_one("#feed-title", Line).show(Text(f" needs you{count}", "dim"))
         self.query_one("#tasks-title", Line).show(looks.task_row(None, self.list.line_width))
         self.query_one("#watching-title", Line).show(Text(f" schedules and monitors ({len(board.watchers)})", "dim"))
-        task, _ = board.subject(self.subject)
-        title = Text(f" {task['id'] if task else '':<4}", "bold")
+        self.query_one("#detail-title", Line).show(self._detail_title())
+        self.show_frame(status, self._keys())
+
+    def _detail_title(self) -> Text:
+        task, _ = self.host.board.subject(self.subject)
+        if not task:
+            return Text()
+        title = Text(f" {task['id']:<4}", "bold")
         for number, tab in enumerate(TABS, start=1):
             look = Style.parse("reverse" if tab == self.detail.tab else "dim not bold")
             title.append(f" {number} {tab} ", look + Style(meta={"action": f"screen.tab('{tab}')"}))
-        self.query_one("#detail-title", Line).show(title if task else Text())
-        is_inner = self.has_class("zoomed") or self.filter.display
-        back = (
-            [("esc", "back", "screen.back")]
-            if is_inner
-            else [("/", "filter", "screen.filter"), ("^t", "chat", "app.chat")]
-        )
+        return title
+
+    def _keys(self) -> Text:
+        """As many of the moves as fit."""
+        if self.has_class("zoomed") or self.filter.display:
+            back = [("esc", "back", "screen.back")]
+        else:
+            back = [("/", "filter", "screen.filter"), ("^t", "chat", "app.chat")]
         keys, ending = looks.move_hints(self.subject, self._moves), [*back, ("?", "help", "app.help")]
         while keys and looks.hints([*keys, *ending]).cell_len > self.size.width - 2:
             keys.pop()
-        self.show_frame(status, looks.hints([*keys, *ending]))
+        return looks.hints([*keys, *ending])

@@ -77,7 +77,8 @@ def result_rows(task: Json | None, item: Json | None, width: int, opened: set[st
 def transcript_rows(entry: Json, number: int, width: int, opened: set[str]) -> Iterator[Row]:
     text, steering = entry["text"], entry["text"].partition("## Message from the person\n")[2]
     if entry["kind"] == "reply":
-        yield from wrapped(looks.plain(text), width) if text.strip() else ()
+        if text.strip():
+            yield from wrapped(looks.plain(text), width)
         for position, call in enumerate(entry["calls"]):
             head, whole = describe_call(call["name"], call["arguments"])
             label = Text.assemble((call["name"], "bold blue"), " ", looks.plain(one_line(head, 300)))
@@ -107,22 +108,27 @@ def diff_rows(patch: str, width: int, closed: set[str]) -> Iterator[Row]:
     text = base64.b64decode(patch).decode(errors="replace")
     for part in re.split(r"^diff --git ", text, flags=re.MULTILINE)[1:]:
         header, mark, body = part.partition("\n@@")
-        named = re.search(
-            r"^rename to (.*)|^\+\+\+ \"?b/(.*)|^--- \"?a/(.*)(?=\n\+\+\+ /dev/null)", header, re.MULTILINE
-        )
-        file = printable(
-            next(filter(None, named.groups())) if named else header.partition("\n")[0].rpartition(" b/")[2]
-        ).strip('"\t')
+        file = _file_in(header)
         facts = re.findall(r"^(new file|deleted file|rename from .*|new mode .*|GIT binary)", header, re.MULTILINE)
-        size = f"  +{body.count(chr(10) + '+')} -{body.count(chr(10) + '-')}  {', '.join(facts).replace('GIT ', '')}"
+        added, removed = body.count("\n+"), body.count("\n-")
+        size = f"  +{added} -{removed}  {', '.join(facts).replace('GIT ', '')}"
         yield Row(Text.assemble("▸ " if file in closed else "▾ ", (file, "bold"), looks.plain(size, "dim")), file)
-        for line in () if file in closed else printable(mark[1:] + body).expandtabs(4).split("\n")[:-1]:
+        if file in closed:
+            continue
+        for line in printable(mark[1:] + body).expandtabs(4).split("\n")[:-1]:
             if line.startswith("@@"):
                 yield Row(Text(line, "dim cyan"))
             else:  # a long line is folded, never cut: the person is about to merge it
                 code = line[1:]
                 for piece in [code] if code.isascii() and len(code) <= width - 3 else chop_cells(code, width - 3):
                     yield Row(piece, None, file, line[:1] or " ")
+
+
+def _file_in(header: str) -> str:
+    """Its new name; or if it was deleted, its old one."""
+    named = re.search(r"^rename to (.*)|^\+\+\+ \"?b/(.*)|^--- \"?a/(.*)(?=\n\+\+\+ /dev/null)", header, re.MULTILINE)
+    name = next(filter(None, named.groups())) if named else header.partition("\n")[0].rpartition(" b/")[2]
+    return printable(name).strip('"\t')
 
 
 def _folded(

@@ -13,6 +13,7 @@ from sagent.tui.widgets import Rows
 
 _METHODS = {"result": "tasks.show", "transcript": "tasks.log", "diff": "tasks.diff", "why": "steps.why"}
 TABS = tuple(_METHODS)
+_WHEN_EMPTY = {"transcript": "Nothing yet.", "diff": "No commit yet."}
 _PAUSE_SECONDS = 0.15  # between looks at a task that keeps changing
 
 
@@ -93,11 +94,7 @@ class DetailPane(Rows):
         width, was_at_end = self.line_width, self.is_vertical_scroll_end or not self.items
         if not self.items:
             self.scroll_home(animate=False, immediate=True)
-        self.empty = (
-            {"result": "", "transcript": "Nothing yet.", "diff": "No commit yet."}.get(self.tab, "")
-            if self.subject
-            else ""
-        )
+        self.empty = _WHEN_EMPTY.get(self.tab, "") if self.subject else ""
         if self.tab == "transcript":
             for number in range(len(self._laid_out), len(self._entries)):
                 self._laid_out.append([*detail.transcript_rows(self._entries[number], number, width, self._toggled)])
@@ -107,9 +104,8 @@ class DetailPane(Rows):
         elif self.tab == "diff":
             rows = [*detail.diff_rows(self._diff["patch"], width, self._toggled)]
         else:
-            rows = [
-                *detail.result_rows(self._task_view, self._host.board.subject(self.subject)[1], width, self._toggled)
-            ]
+            _, item = self._host.board.subject(self.subject)
+            rows = [*detail.result_rows(self._task_view, item, width, self._toggled)]
         grew = len(rows) > len(self.items)
         self.fill(rows)
         if self.tab == "transcript" and follow and was_at_end and grew:

@@ -1,10 +1,10 @@
-"""Tasks and feed items as plain lines, for commands and for the line-by-line chat."""
+"""Tasks, feed items, notes and links as plain lines, for commands and for the line-by-line chat."""
 
 import unicodedata
 from collections.abc import Sequence
 
 from sagent.protocol import Json
-from sagent.text import ago, counted, in_dollars, printable
+from sagent.text import ago, counted, printable
 
 UNDER_WAY = ("queued", "working", "waiting")
 ACTIONS = {
@@ -20,7 +20,6 @@ ACTIONS = {
     "let in": ("bring them in", "leave it to them"),
     "start": ("go on", "stop"),
 }
-_MOST_TASKS_BILLED = 10  # the dearest
 
 
 def age(time: str) -> str:
@@ -37,6 +36,11 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(_width(row[column]) for row in cells) for column in range(len(cells[0]) - 1)]
     padded = ([c + " " * (w - _width(c)) for c, w in zip(row, widths, strict=False)] + row[-1:] for row in cells)
     return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def _width(text: str) -> int:
+    """Rich can do this, but importing it would slow every command."""
+    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
 def task_table(tasks: Sequence[Json]) -> str:
@@ -73,7 +77,7 @@ def next_steps(item: Json, prefix: str, afar: bool) -> str:
     id, task, state = item["id"], item["task"], item["task_state"]
     if action := item["action"]:
         yes, no = ACTIONS[action["kind"]]
-        always = f" | {feed}approve {id} --always (all like it)" * bool(action["rules"])
+        always = f" | {feed}approve {id} --always (all like it)" if action["rules"] else ""
         return f"{feed}approve {id} ({yes}){always} | {feed}deny {id} ({no})"
     if item["proposal"]:
         return f"{feed}approve {id} (runs it) | {feed}deny {id}"
@@ -86,10 +90,8 @@ def next_steps(item: Json, prefix: str, afar: bool) -> str:
     if item["kind"] == "notice" or state == "done":
         return f"{feed}approve {id} (dismisses it)"
     if afar:  # a device has only the feed's own commands
-        return (
-            f"{feed}approve {id} (merges it) | " * bool(state == "ready")
-            + f"{feed}answer {id} TEXT | {feed}deny {id} (drops it)"
-        )
+        merging = f"{feed}approve {id} (merges it) | " if state == "ready" else ""
+        return f"{merging}{feed}answer {id} TEXT | {feed}deny {id} (drops it)"
     if state == "ready":
         return f"{tasks}merge {task} | {tasks}diff {task} | {tasks}tell {task} TEXT | {tasks}drop {task}"
     landing = f"{tasks}merge {task} --anyway" if state == "unproven" else f"{tasks}resume {task}"
@@ -116,16 +118,16 @@ def feed_list(items: Sequence[Json], prefix: str, afar: bool = False) -> str:
 
 
 def machine_state(machine: Json) -> str:
-    return str(machine["state"]) + (
-        f" for {age(machine['last_heard'])}" if machine["state"] == "away" and machine["last_heard"] else ""
-    )
+    if machine["state"] == "away" and machine["last_heard"]:
+        return f"away for {age(machine['last_heard'])}"
+    return str(machine["state"])
 
 
 def started(task: Json) -> str:
     where = f"{task['repo_name']}, on {task['base'] or 'a detached HEAD'}" if task["repo"] else "in a scratch folder"
     dirty = "\nIt starts from the last commit, without your uncommitted edits (--uncommitted includes them)."
-    where += f", at {task['on']}" * bool(task["on"])
-    where += f", after {task['after']}" * bool(task["after"])
+    where += f", at {task['on']}" if task["on"] else ""
+    where += f", after {task['after']}" if task["after"] else ""
     return f"{task['id']} started: {task['title']} ({where})" + (dirty if task["dirty"] else "")
 
 
@@ -152,11 +154,6 @@ def told(task: Json, asked: str) -> str:
     return f"Told {task['id']}." if task["id"][1:] == asked.lower().lstrip("t") else started(task)
 
 
-def _width(text: str) -> int:
-    """Rich can do this, but importing it would slow every command."""
-    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
-
-
 def pushed(push: Json) -> str:
     said = [f"Pushed {push['branch']} to {push['remote']}."]
     if push["unpushed"]:
@@ -176,34 +173,6 @@ def forgotten(notes: Sequence[Json]) -> str:
     return "\n".join(f"Forgot {note['id']}: {note['text']}" for note in notes)
 
 
-def spending(tally: Json) -> str:
-    """Tokens stand in where no price is known."""
-    tokens = tally["unpriced"]
-    unpriced = f"{tokens / 1e6:.1f}M" if tokens >= 1e6 else f"{tokens / 1000:.0f}k" if tokens >= 1000 else str(tokens)
-    return " + ".join(
-        [*[in_dollars(tally["usd"] or 0)] * bool(tally["usd"] or not tokens), *[f"{unpriced} tokens"] * bool(tokens)]
-    )
-
-
-def usage_table(usage: Json) -> str:
-    rows = [("", "CALLS", "IN", "CACHED", "OUT", "COST")]
-    for group, name in (("days", "day"), ("roles", "role"), ("models", "model"), ("tasks", "task")):
-        for row in usage[group][: _MOST_TASKS_BILLED if group == "tasks" else None]:
-            counts = (f"{row['calls']:,}", f"{row['input']:,}", f"{row['cache_share']:.0%}", f"{row['output']:,}")
-            cost = (
-                "no price"
-                if row["usd"] is None
-                else in_dollars(row["usd"]) + " + some with no price" * bool(row["unpriced"])
-            )
-            is_twice = name == "model" and [other["model"] for other in usage[group]].count(row[name]) > 1
-            rows.append((row[name] + f" at {row.get('endpoint')}" * is_twice, *counts, cost))
-        rows.append(("",) * 6)
-    caps = usage["caps"]
-    today = f"Today: {spending(usage['today'])}. The day's cap is {in_dollars(caps['daily_usd'])}"
-    today += f", and {caps['daily_tokens']:,} tokens with no price." if usage["today"]["unpriced"] else "."
-    return "\n".join([*[table(rows)] * bool(usage["days"]), today, *usage["warnings"]])
-
-
 def queued(sent: Json) -> str:
     why = "sagent is away, and gets it when it is back" if sent["away"] else "sagent has not answered yet"
     why = f"sagent has it, but must wait. {sent['parked'].rstrip('.')}" if sent["parked"] else why
@@ -211,5 +180,8 @@ def queued(sent: Json) -> str:
 
 
 def link_state(link: Json) -> str:
-    heard = f"last heard {ago(link['last_heard'])} ago" if link["last_heard"] else "not heard from yet"
-    return f"{'connected' if link['connected'] else 'not connected'}, {heard}"
+    return f"{'connected' if link['connected'] else 'not connected'}, {last_heard(link)}"
+
+
+def last_heard(link: Json) -> str:
+    return f"last heard {ago(link['last_heard'])} ago" if link["last_heard"] else "not heard from yet"

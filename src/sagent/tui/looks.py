@@ -30,6 +30,7 @@ _STATES = {
 }
 _ROOMY = 115  # columns; in fewer, what a task is doing and how it ended share one
 _VERDICTS = {"passed": "green", "failed": "red", "unchecked": "yellow"}
+_WATCHER_STATES = {"failing": "red", "held": "yellow", "on": "green", "auto": "green", "observe": "blue"}
 _KINDS = {"question": "? asks", "approval": "? allow", "notice": "! notice"}
 _LEADS = {
     "Passed": "green",
@@ -77,25 +78,28 @@ def cost(task: Json) -> str:
 
 
 def doing(task: Json) -> str:
-    waits = task["waits"] or [task["after"]] * bool(task["after"] and task["state"] == "waiting")
-    waits = waits or [task["awaits_machine"]] * bool(task["awaits_machine"])
     machine = task["machine"] if task["state"] == "working" else ""
-    conflicts = f"conflicts: {', '.join(task['conflicts'])}" * bool(task["conflicts"])
     pull = f"in review, #{task['pull']['number']}" if is_in_review(task) else ""
-    return " · ".join(
-        filter(None, [machine, pull, conflicts, f"waits on {', '.join(waits)}" if waits else task["doing"]])
-    )
+    conflicts = f"conflicts: {', '.join(task['conflicts'])}" if task["conflicts"] else ""
+    earlier = task["after"] if task["state"] == "waiting" else None
+    awaited = ", ".join(task["waits"]) or earlier or task["awaits_machine"]
+    return " · ".join(filter(None, [machine, pull, conflicts, f"waits on {awaited}" if awaited else task["doing"]]))
+
+
+def _column_widths(width: int) -> dict[str, int]:
+    """A narrow screen gives up the columns that matter least."""
+    if width >= _ROOMY:
+        fixed = {"id": 4, "state": 10, "repo": 12, "age": 3, "lines": 9, "check": 9, "cost": 8}
+    else:
+        fixed = {"id": 4, "state": 10, "repo": 8, "age": 3, "evidence": 15, "cost": 5}
+    free = max(width - sum(size + 1 for size in fixed.values()) - 1, 8)
+    title = free * 3 // 5
+    return fixed | ({"title": title, "doing": free - title - 1} if width >= _ROOMY else {"title": free})
 
 
 def task_row(task: Json | None, width: int) -> Text:
-    """With no task, the heading. A narrow screen gives up the columns that matter least."""
-    fixed = {"id": 4, "state": 10, "repo": 12 if width >= _ROOMY else 8, "age": 3, "lines": 9, "check": 9, "cost": 8}
-    if width < _ROOMY:
-        fixed |= {"lines": 0, "check": 0, "cost": 5, "evidence": 15}
-    free = max(width - sum(size + 1 for size in fixed.values() if size) - 1, 8)
-    widths = fixed | (
-        {"title": free * 3 // 5, "doing": free - free * 3 // 5 - 1} if width >= _ROOMY else {"title": free}
-    )
+    """With no task, the heading."""
+    widths = _column_widths(width)
     order = ("id", "state", "title", "repo", "doing", "age", "lines", "check", "evidence", "cost")
     if task is None:
         values: dict[str, Text | str] = {name: name.replace("evidence", "now") for name in order}
@@ -115,7 +119,7 @@ def task_row(task: Json | None, width: int) -> Text:
             "cost": cost(task) if width >= _ROOMY else cost(task).removesuffix(" tok"),
         }
     return Text.assemble((" ", "dim")).join(
-        [Text(), *(cell(values[name], widths[name], "dim") for name in order if widths.get(name))]
+        [Text(), *(cell(values[name], widths[name], "dim") for name in order if name in widths)]
     )
 
 
@@ -133,14 +137,13 @@ def feed_row(item: Json, task: Json | None, width: int) -> Text:
 
 
 def watcher_row(view: Json, width: int) -> Text:
-    style = {"failing": "red", "held": "yellow", "on": "green", "auto": "green", "observe": "blue"}.get(
-        view["state"], "dim"
-    )
+    style = _WATCHER_STATES.get(view["state"], "dim")
     when = view["when"] if view["kind"] == "schedule" else f"monitors {view['source']}"
     upcoming = f"next {watching.moment(view['next'][0])}" if view.get("next") and width >= _ROOMY else ""
     sizes = (16, 8, 24, 29 if width >= _ROOMY else 0)
     parts = [cell(view["name"], sizes[0]), cell(view["state"], sizes[1], style), cell(when, sizes[2], "dim")]
-    parts += [cell(upcoming, sizes[3], "dim")] * bool(sizes[3])
+    if width >= _ROOMY:
+        parts.append(cell(upcoming, sizes[3], "dim"))
     return Text(" ").join([Text(), *parts, cell(watching.latest(view), max(width - sum(sizes) - 6, 1), "dim")])
 
 
@@ -157,12 +160,11 @@ def result_lines(task: Json, text: str) -> list[Text]:
 
 def hints(pairs: Sequence[tuple[str, str, str]]) -> Text:
     """Keys with their labels, each of which can be clicked for its action."""
-    parts = [
-        Text.assemble((key, "bold cyan"), f"\N{NO-BREAK SPACE}{label}".replace(" ", "\N{NO-BREAK SPACE}"))
-        for key, label, _ in pairs
-    ]
-    for part, (*_, action) in zip(parts, pairs, strict=True):
+    parts = []
+    for key, label, action in pairs:
+        part = Text.assemble((key, "bold cyan"), f" {label}".replace(" ", "\N{NO-BREAK SPACE}"))
         part.stylize(Style(meta={"action": action}))
+        parts.append(part)
     return Text("  ").join(parts)
 
 
@@ -175,7 +177,8 @@ def health(board: Board) -> Text:
         return plain(f"✗ {board.trouble} Waiting for it.", "bold red")
     counts = board.counts()
     parts = [Text(lines.needs_you(len(board.feed)), "bold yellow")] if board.feed else []
-    parts += [Text("PAUSED", "bold red")] * board.is_paused
+    if board.is_paused:
+        parts.append(Text("PAUSED", "bold red"))
     parts += [Text(f"{counts[name]} {name}", _STATES[name][1]) for name in ("working", "queued") if counts[name]]
     return Text.assemble((" · ", "dim")).join(parts) if parts else Text("all is quiet", "dim")
 
@@ -183,16 +186,15 @@ def health(board: Board) -> Text:
 def relay(board: Board) -> Text:
     if not (link := board.relay):
         return Text()
-    heard = (
-        f" {link['last_heard'][11:19]}" if link["connected"] else f" down, {lines.link_state(link).partition(', ')[2]}"
-    )
-    return Text(f"  relay{' heard' * link['connected']}{heard}", "dim" if link["connected"] else "yellow")
+    if link["connected"]:
+        return Text(f"  relay heard {link['last_heard'][11:19]}", "dim")
+    return Text(f"  relay down, {lines.last_heard(link)}", "yellow")
 
 
 def channels(board: Board) -> Text:
     """Only those that are in trouble."""
     troubled = [channel["name"] for channel in board.channels if channel["trouble"]]
-    return plain(f"  {listed(troubled, 2)} down" * bool(troubled), "yellow")
+    return plain(f"  {listed(troubled, 2)} down" if troubled else "", "yellow")
 
 
 def machines(board: Board) -> Text:
@@ -205,5 +207,6 @@ def machines(board: Board) -> Text:
         load = f"{sum(task['state'] == 'working' for task in tasks)}/{machine['slots']}"
         said = f"{machine['name']} {load if machine['connected'] else lines.machine_state(machine)}"
         line.append(plain(f"  {said}", "not dim" if machine["connected"] else "not dim yellow"))
-        line.append(f" ({listed([task['id'] for task in tasks], 3)})" * bool(tasks))
+        if tasks:
+            line.append(f" ({listed([task['id'] for task in tasks], 3)})")
     return line

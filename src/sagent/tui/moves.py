@@ -1,6 +1,7 @@
 """What one key can do to a task or a feed item. Cards, the dashboard and the palette all offer these."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 from sagent.protocol import Json
 from sagent.tui.lines import ACTIONS, UNDER_WAY
@@ -34,23 +35,23 @@ def _answers(item: Json, task: Json | None) -> list[Move]:
         return [
             Move(key, mode, item["name"], "monitor.mode", {"mode": mode}) for key, mode in modes if mode != item["mode"]
         ]
+    yes, no = partial(Move, "y", id=id, method="feed.approve"), partial(Move, "n", id=id, method="feed.deny")
+    always = Move("A", "always", id, "feed.approve", {"always": True})
     if action := item["action"]:
-        yes, no = ACTIONS[action["kind"]]
-        lasting = [Move("A", "always", id, "feed.approve", {"always": True})] * bool(action["rules"])
-        return [Move("y", yes, id, "feed.approve"), *lasting, *[Move("n", no, id, "feed.deny")] * bool(no)]
+        approving, denying = ACTIONS[action["kind"]]
+        possible = [(True, yes(approving)), (action["rules"], always), (denying, no(denying))]
+        return [move for applies, move in possible if applies]
     if item["proposal"]:
-        return [Move("y", "run it", id, "feed.approve"), Move("n", "refuse", id, "feed.deny")]
+        return [yes("run it"), no("refuse")]
     if item["cap"]:
-        return [Move("y", "raise it", id, "feed.approve"), Move("n", "stop there", id, "feed.deny")]
+        return [yes("raise it"), no("stop there")]
     if item["kind"] == "approval":
-        always = Move("A", "always", id, "feed.approve", {"always": True})
-        return [Move("y", "allow here", id, "feed.approve"), always, Move("n", "refuse", id, "feed.deny")]
+        return [yes("allow here"), always, no("refuse")]
     if item["kind"] == "question":
-        answer = Move("t", "answer", id, "feed.answer", takes_text=True)
-        return [answer, Move("y", "yes", id, "feed.approve"), Move("n", "no", id, "feed.deny")]
+        return [Move("t", "answer", id, "feed.answer", takes_text=True), yes("yes"), no("no")]
     # A result with changes is merged or dropped, never waved away.
     has_changes = item["kind"] == "result" and (task is None or task["commit"])
-    return [] if has_changes else [Move("y", "dismiss", id, "feed.approve")]
+    return [] if has_changes else [yes("dismiss")]
 
 
 def _on_task(task: Json, item: Json | None) -> list[Move]:

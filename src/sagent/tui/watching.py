@@ -7,6 +7,8 @@ from sagent.protocol import Json
 from sagent.text import counted, one_line
 from sagent.tui.lines import table
 
+_NEWS = {"failure": "when it starts to fail", "output": "when it prints something new"}
+_NEWS_WITH_REPEATS = {"failure": "whenever it fails", "output": "whenever it prints"}
 _MODES = {
     "off": "off",
     "observe": "observe: it records what it would pick up, and starts nothing",
@@ -16,7 +18,7 @@ _MODES = {
 
 def moment(time: str) -> str:
     at = datetime.fromisoformat(time)
-    return at.strftime("%a %Y-%m-%d %H:%M" + ":%S" * bool(at.second))
+    return at.strftime("%a %Y-%m-%d %H:%M:%S" if at.second else "%a %Y-%m-%d %H:%M")
 
 
 def outcome(run: Json) -> str:
@@ -26,10 +28,11 @@ def outcome(run: Json) -> str:
         "failed": f"Failed. {run['detail']}",
         "skipped": f"Skipped: {run['detail']}.",
     }[run["outcome"]]
-    missed: str = f" {counted(run['missed'], 'earlier run')} missed." * bool(run["missed"])
-    return (
-        said + f" {run['late'] // 60:.0f} min late." * bool(run["late"] >= 60 and run["outcome"] != "skipped") + missed
-    )
+    if run["late"] >= 60 and run["outcome"] != "skipped":
+        said += f" {run['late'] // 60:.0f} min late."
+    if run["missed"]:
+        said += f" {counted(run['missed'], 'earlier run')} missed."
+    return said
 
 
 def run_table(runs: Sequence[Json]) -> str:
@@ -47,33 +50,40 @@ def schedule_table(schedules: Sequence[Json]) -> str:
         (s["name"], s["state"], s["when"], moment(s["next"][0]) if s["next"] else "-", one_line(latest(s), 80))
         for s in schedules
     ]
-    return (
-        table([("NAME", "STATE", "WHEN", "NEXT", "LAST"), *rows])
-        if rows
-        else "No schedules yet. See `sagent schedule add --help`."
-    )
+    if not rows:
+        return "No schedules yet. See `sagent schedule add --help`."
+    return table([("NAME", "STATE", "WHEN", "NEXT", "LAST"), *rows])
 
 
 def schedule_text(view: Json) -> str:
-    rows = [("when", view["when"] + f" ({view['tz']})" * ("watch" not in view and "every" not in view))]
-    rows += [("next", ", ".join(map(moment, view["next"])))] * bool(view["next"])
-    rows += [("held", f"Its last run waits on {', '.join(view['held_by'])}, and the next on that.")] * bool(
-        view["held_by"]
-    )
-    news = "when it starts to fail" if view["on"] == "failure" else "when it prints something new"
-    news = {"failure": "whenever it fails", "output": "whenever it prints"}[view["on"]] if view["repeat"] else news
+    has_zone = "watch" not in view and "every" not in view
+    rows = [("when", f"{view['when']} ({view['tz']})" if has_zone else view["when"])]
+    if view["next"]:
+        rows.append(("next", ", ".join(map(moment, view["next"]))))
+    if view["held_by"]:
+        rows.append(("held", f"Its last run waits on {', '.join(view['held_by'])}, and the next on that."))
     if view["check"]:
         rows += [("check", view["check"]), ("", f"It runs as you, outside the sandbox, in {view['folder']}.")]
-        rows += [("", f"It is given {', '.join('$' + name for name in view['variables'])}.")] * bool(view["variables"])
-    worker = (
-        f"a {'read-only ' * view['read_only']}Worker{' on ' + view['base'] if view['base'] else ''}: {view['prompt']}"
-    )
-    then = "the digest goes to the feed" if view["digest"] else worker if view["prompt"] else "it goes to the feed"
-    rows.append(("then", f"{news}, {then}" if view["check"] else then))
-    rows += [
-        ("ran" * (not place), f"{moment(run['at'])}  {outcome(run)}") for place, run in enumerate(view["runs"][::-1])
-    ]
-    return f"{view['name']}{': ' + view['state'] if view['state'] != 'on' else ''}\n{_indented(rows)}"
+        if view["variables"]:
+            rows.append(("", f"It is given {', '.join('$' + name for name in view['variables'])}."))
+        news = (_NEWS_WITH_REPEATS if view["repeat"] else _NEWS)[view["on"]]
+        rows.append(("then", f"{news}, {_consequence(view)}"))
+    else:
+        rows.append(("then", _consequence(view)))
+    if view["runs"]:
+        rows.append(("ran", "\n".join(f"{moment(run['at'])}  {outcome(run)}" for run in reversed(view["runs"]))))
+    heading = view["name"] if view["state"] == "on" else f"{view['name']}: {view['state']}"
+    return f"{heading}\n{_indented(rows)}"
+
+
+def _consequence(view: Json) -> str:
+    if view["digest"]:
+        return "the digest goes to the feed"
+    if not view["prompt"]:
+        return "it goes to the feed"
+    worker = "a read-only Worker" if view["read_only"] else "a Worker"
+    branch = f" on {view['base']}" if view["base"] else ""
+    return f"{worker}{branch}: {view['prompt']}"
 
 
 def trial_text(trial: Json) -> str:
@@ -81,31 +91,30 @@ def trial_text(trial: Json) -> str:
         return f"The trial failed. {trial['output']}"
     verdict = "A run would take that for news." if trial["outcome"] == "woke" else "A run would find nothing new."
     printed = "printed:\n    " + trial["output"].replace("\n", "\n    ") if trial["output"] else "printed nothing."
-    advice = "\nIt passed and still printed. If it always does, as test runners do, use --on failure." * bool(
-        trial["suggests"]
-    )
-    return f"The check exited with {trial['exit_code']}, and {printed}\n{verdict}{advice}"
+    if trial["suggests"]:
+        verdict += "\nIt passed and still printed. If it always does, as test runners do, use --on failure."
+    return f"The check exited with {trial['exit_code']}, and {printed}\n{verdict}"
 
 
 def monitor_table(monitors: Sequence[Json]) -> str:
     rows = [(m["name"], m["mode"], m["source"], one_line(latest(m), 80)) for m in monitors]
-    return (
-        table([("NAME", "MODE", "SOURCE", "LAST"), *rows])
-        if rows
-        else "No monitors yet. See `sagent monitor add --help`."
-    )
+    if not rows:
+        return "No monitors yet. See `sagent monitor add --help`."
+    return table([("NAME", "MODE", "SOURCE", "LAST"), *rows])
 
 
 def monitor_text(view: Json) -> str:
     filters = [
         f"from {view['source']}",
-        *["people only"] * view["people_only"],
-        *["new threads only"] * view["new_threads"],
+        "people only" if view["people_only"] else "",
+        "new threads only" if view["new_threads"] else "",
+        f"sent by {' or '.join(view['senders'])}" if view["senders"] else "",
+        f"matching {view['match']}" if view["match"] else "",
+        f"at most {view['rate']}",
     ]
-    filters += [f"sent by {' or '.join(view['senders'])}"] * bool(view["senders"])
-    filters += [f"matching {view['match']}"] * bool(view["match"])
-    rows = [("mode", _MODES[view["mode"]]), ("filter", ", ".join([*filters, f"at most {view['rate']}"]))]
-    rows += [
+    rows = [
+        ("mode", _MODES[view["mode"]]),
+        ("filter", ", ".join(filter(None, filters))),
         ("policy", view["policy"]),
         ("fixes", f"{view['repo']}, on {view['base'] or 'HEAD'}, up to {view['max_lines']} lines"),
     ]
@@ -121,5 +130,5 @@ def rehearsal_text(tried: Json) -> str:
 
 
 def _indented(rows: Sequence[tuple[str, str]]) -> str:
-    lines = [("", label * (not place), line) for label, text in rows for place, line in enumerate(text.split("\n"))]
-    return table(lines)
+    """A label stands only beside the first line of its text."""
+    return table([("", "" if n else label, line) for label, text in rows for n, line in enumerate(text.split("\n"))])
