@@ -206,12 +206,7 @@ class Discord:
             is_addressed=is_direct or int(me.id) in (message.user_mentions_ids or ()) or names(text, me.name),
             is_direct=is_direct,
             opens_thread=not (is_direct or is_in_thread or message.referenced_message),
-            files=tuple(
-                Attachment(
-                    file.filename, file.url, "charset" in (kind := file.media_type or "") or "text/" in kind, file.size
-                )
-                for file in message.attachments
-            ),
+            files=tuple(map(_attachment, message.attachments)),
         )
 
     @asynccontextmanager
@@ -228,6 +223,11 @@ class Discord:
 
 
 connect = Discord
+
+
+def _attachment(file: hikari.Attachment) -> Attachment:
+    kind = file.media_type or ""
+    return Attachment(file.filename, file.url, "charset" in kind or "text/" in kind, file.size)
 
 
 def _failure(error: Exception) -> ChannelError:

@@ -35,10 +35,8 @@ class GitHub(Forge):
         ]
 
     async def line_comments(self, number: int, reviews: list[Json]) -> list[Json]:
-        comments, submitted = (
-            await self.api.pages(f"{self.repo}/pulls/{number}/comments", **self.page),
-            {None, *(review["id"] for review in reviews)},
-        )
+        comments = await self.api.pages(f"{self.repo}/pulls/{number}/comments", **self.page)
+        submitted = {None, *(review["id"] for review in reviews)}
         return [comment for comment in comments if comment.get("pull_request_review_id") in submitted]
 
     def line_comment_path(self, comment: Json) -> str:

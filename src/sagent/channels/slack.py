@@ -173,19 +173,14 @@ class Slack:
         me, is_direct, ts = self._channel.me, where.startswith("D"), message["ts"]
         thread = message.get("thread_ts") or ("" if is_direct else ts)
         author = message.get("user") or message.get("bot_id", "")
-        written = "\n".join(
-            [
-                message.get("text", ""),
-                *(a.get("fallback", "") for a in message.get("attachments", ()) if "bot_id" in message),
-            ]
-        )
+        attached = message.get("attachments", ()) if "bot_id" in message else ()
+        written = "\n".join([message.get("text", ""), *(each.get("fallback", "") for each in attached)])
         text = re.sub(rf"<@{me.id}(\|[^>]*)?>", f"@{me.name}", written)
         text = html.unescape(re.sub(r"<(?:mailto:)?([^<>|]+)(?:\|[^<>]*)?>", r"\1", text)).strip()
         if not (is_direct or where in self._names):
             with suppress(Rejected, ServerFault):
-                self._names[where] = (await self._call("conversations.info", channel=where))["channel"].get(
-                    "name", where
-                )
+                about = await self._call("conversations.info", channel=where)
+                self._names[where] = about["channel"].get("name", where)
         return Post(
             id=f"{where}/{ts}",
             thread=f"{where}/{thread}".removesuffix("/"),

@@ -93,5 +93,5 @@ async def run_check(services: Services, schedule: Schedule, changed: Sequence[st
 def news_in(schedule: Schedule, checked: Checked) -> str:
     """What stands for the check's news, to compare with the last run's. Empty when it has none."""
     if schedule.on == "failure":
-        return "failing" * bool(checked.exit_code)
+        return "failing" if checked.exit_code else ""
     return checked.output and hashlib.sha256(checked.output.encode()).hexdigest()

@@ -24,12 +24,14 @@ def first_reach(store: Store) -> str:
 
 def digest(store: Store, schedule: Schedule) -> str:
     """Since the last one. Empty when there is nothing to say."""
-    (cursor, usd_before, tokens_before), (_, usd, tokens) = json.loads(schedule.last_news), json.loads(reach(store))
+    cursor, usd_before, tokens_before = json.loads(schedule.last_news)
     finished = [task for task in map(store.tasks.get, store.events.tasks_ended_after(cursor)) if not task.silent]
     waiting = [item for item in store.feed.all_open() if not _is_digest(store, item)]
-    costs = [in_dollars(usd - usd_before)] * (usd > usd_before) + [f"{tokens - tokens_before:,} tokens"] * (
-        tokens > tokens_before
-    )
+    total, costs = store.usage.in_all(), []
+    if total.usd > usd_before:
+        costs.append(in_dollars(total.usd - usd_before))
+    if total.unpriced > tokens_before:
+        costs.append(f"{total.unpriced - tokens_before:,} tokens")
     if not (finished or waiting or costs):
         return ""
     lines = [f"{schedule.name}: {counted(len(finished), 'task')} finished, {len(waiting)} waiting for you."]
@@ -49,5 +51,6 @@ def _is_digest(store: Store, item: FeedItem) -> bool:
 
 
 def _section(heading: str, lines: list[str]) -> list[str]:
-    rest = [f"and {len(lines) - _MOST_LINES} more"] * (len(lines) > _MOST_LINES)
-    return [f"{heading}:", *(f"  {line}" for line in (*lines[:_MOST_LINES], *rest))] if lines else []
+    if len(lines) > _MOST_LINES:
+        lines = [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more"]
+    return [f"{heading}:", *(f"  {line}" for line in lines)] if lines else []

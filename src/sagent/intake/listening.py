@@ -73,9 +73,8 @@ class Listening:
         texts, context = [clip(post.text, _LONGEST_POST)], ""
         if member_behind(store, channel, post):
             texts += [await self._file(file) for file in post.files[:_MOST_FILES]]
-            texts += [f"[{counted(len(post.files) - _MOST_FILES, 'more file')}, not read]"] * (
-                len(post.files) > _MOST_FILES
-            )
+            if len(post.files) > _MOST_FILES:
+                texts.append(f"[{counted(len(post.files) - _MOST_FILES, 'more file')}, not read]")
             if post.is_addressed and not (post.opens_thread or post.is_direct):
                 context = await self._before(post)
         return replace(post, text=mask("\n\n".join(texts).strip()), context=mask(context), files=())

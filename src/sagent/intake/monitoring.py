@@ -61,8 +61,10 @@ class Monitoring:
             if not (page := self._store.messages.from_source(monitor.source, before, _SCAN_PAGE)):
                 break
             for message in page:
-                scanned += len(passed) < most
-                if len(passed) < most and message.outside and not gate.refusal(monitor, message.outside, message.text):
+                if len(passed) >= most:
+                    break
+                scanned += 1
+                if message.outside and not gate.refusal(monitor, message.outside, message.text):
                     passed.setdefault(message.text, message)
             before = page[-1].id
             await asyncio.sleep(0)

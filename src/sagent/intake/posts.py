@@ -126,7 +126,7 @@ class Posts:
             source=post.source.lower(), author=post.author, is_person=not post.is_bot, opens_thread=post.opens_thread
         )
         thread = post.thread if post.source == arrival.sender else None  # in a chat nearly each has its own
-        gate.take_in(self._store, [(key_of(arrival), post.text)] * bool(post.text), outside, thread)
+        gate.take_in(self._store, [(key_of(arrival), post.text)] if post.text else [], outside, thread)
 
     def _receive(self, arrival: Arrival, message: Message, act: direct.Direct | None) -> None:
         store = self._store

@@ -81,7 +81,7 @@ class Pulls:
                 await upstream.move(pull.branch, head, "")
             with store.transaction():
                 store.audit.settle(id, "withdraw", "done", was="begun")
-                kept = f" {pull.branch} stays there, since it has others' commits." * bool(head and not is_ours)
+                kept = f" {pull.branch} stays there, since it has others' commits." if head and not is_ours else ""
                 if task.state.is_open or kept:
                     store.tasks.note(id, f"Its pull request is {'closed' if task.state.is_open else seen.state}.{kept}")
                 self._publisher.change(id, head=pull.head if kept else "")
@@ -129,14 +129,16 @@ class Pulls:
         task = self._store.tasks.get(id)
         assert task.pull
         if seen.state != "open" or not task.state.is_open:
-            return await self._end(task, seen) if seen.state != task.pull.state or not task.state.is_open else None
+            if seen.state != task.pull.state or not task.state.is_open:
+                await self._end(task, seen)
+            return
         if (task.pull.state, task.pull.base) != ("open", seen.base):
             task = self._publisher.change(id, state="open", base=seen.base)
             self._close_notices(id, "closed")
         pull = task.pull
         assert pull
         if self._store.feed.find(f"pull:{id}"):
-            return None
+            return
         if _is_at_rest(task) and (task.commit != pull.commit or seen.head != pull.head):
             await self._bring_in_line(task, pull.allowed_by)
         elif task.state is not State.STOPPED and seen.head == pull.head:
@@ -145,7 +147,6 @@ class Pulls:
         if _is_at_rest(task) and task.pull and task.commit == task.pull.commit:
             self._say_what_was_done(task)
             await self._follow_base(task, seen.is_behind)
-        return None
 
     async def _bring_in_line(self, task: Task, by: str) -> bool:
         """False if someone else has pushed. Their code would run here, so the owner is asked before it comes in."""
@@ -173,9 +174,9 @@ class Pulls:
         assert task.pull and task.base_commit and task.commit
         pull, repo, tip = task.pull, self._publisher.repo(task), await self._publisher.base_tip(task.pull.base)
         is_due = is_behind or time.time() - pull.followed_at > _FOLLOWING_SECONDS
-        if (self._compared.get(task.id) == (tip, task.commit) and not is_due) or await landing.contains(
-            repo, task.base_commit, tip
-        ):
+        if self._compared.get(task.id) == (tip, task.commit) and not is_due:
+            return
+        if await landing.contains(repo, task.base_commit, tip):
             return
         self._compared[task.id] = tip, task.commit
         parent = await repo.git("merge-base", task.base_commit, tip)

@@ -24,6 +24,12 @@ _BRIEF = (
     "know, change nothing and report `nothing`: they are then not disturbed."
 )
 
+Act = Callable[[], dict[str, Any]]  # done in the run's commit; gives the rest of its record
+
+
+def _nothing_new() -> dict[str, Any]:
+    return {}
+
 
 class Running:
     def __init__(self, services: Services, control: Control, schedule: Schedule, key: str, run: ScheduleRun) -> None:
@@ -31,9 +37,9 @@ class Running:
         self._schedule, self._key, self._run = schedule, key, run
         self._state: dict[str, Any] = {"tries": 0}
         self._files: Files | None = None
-        self.changed: dict[str, str] = {}
+        self._changed: dict[str, str] = {}
 
-    async def go(self, next_due: Callable[[], dict[str, Any]]) -> ScheduleRun | None:
+    async def go(self, next_due: Callable[[], dict[str, Any]] = dict) -> ScheduleRun | None:
         """None if it was a watch's, and no file had changed after all."""
         schedule = self._schedule
         try:
@@ -48,13 +54,12 @@ class Running:
                 self._store.schedules.record(self._key, self._run)
             if act and self._run.outcome in ("nothing_new", "woke") and schedule.is_broken:
                 self._recover()
-            if self._files is not None and self.changed and self._run.outcome != "failed":
+            if self._files is not None and self._changed and self._run.outcome != "failed":
                 self._store.schedules.keep_files(schedule.name, self._files)
             self._store.schedules.update(schedule.name, **self._state, **next_due())
         return self._run if act else None
 
-    async def _look(self) -> Callable[[], dict[str, Any]] | None:
-        """What is to be done about it, as something that gives the rest of the run's record."""
+    async def _look(self) -> Act | None:
         schedule, run = self._schedule, self._run
         if schedule.late is not None and run.late > schedule.late:
             return lambda: {"outcome": "skipped", "detail": f"over {timing.in_short(schedule.late or 0)} late"}
@@ -64,23 +69,23 @@ class Running:
             return self._brief
         if schedule.timing.kind == "watch":
             self._files, before = await watches.files_under(schedule), self._store.schedules.files(schedule.name)
-            self.changed = watches.changes_between(before, self._files, schedule.timing.value)
-            if run.due and not self.changed:
+            self._changed = watches.changes_between(before, self._files, schedule.timing.value)
+            if run.due and not self._changed:
                 return None
-        changes = storable("\n".join(f"{how} {path}" for path, how in self.changed.items()))
+        changes = storable("\n".join(f"{how} {path}" for path, how in self._changed.items()))
         if not schedule.check:
             is_idle = self._files is not None and not (changes or schedule.prompt)
-            return dict if is_idle else await self._wake("These files changed", changes)
+            return _nothing_new if is_idle else await self._wake("These files changed", changes)
         with self._store.transaction(durable=False):
             self._store.schedules.update(schedule.name, tries=schedule.tries + 1)
-        checked = await run_check(self._services, schedule, list(self.changed))
+        checked = await run_check(self._services, schedule, list(self._changed))
         self._run, news = replace(run, exit_code=checked.exit_code), news_in(schedule, checked)
         is_new = news and (schedule.repeat or news != schedule.last_news)
-        act = await self._wake(_said(schedule, checked), checked.output) if is_new else dict
+        act = await self._wake(_said(schedule, checked), checked.output) if is_new else _nothing_new
         self._state["last_news"] = news
         return act
 
-    async def _wake(self, heading: str, output: str) -> Callable[[], dict[str, Any]]:
+    async def _wake(self, heading: str, output: str) -> Act:
         schedule, store = self._schedule, self._store
         if not schedule.prompt:
             return lambda: {
@@ -98,7 +103,7 @@ class Running:
             schedule=schedule.name,
             silent=True,
         )
-        late = f" It is {timing.in_short(self._run.late // 60 * 60)} late." * (self._run.late >= 300)
+        late = f" It is {timing.in_short(self._run.late // 60 * 60)} late." if self._run.late >= 300 else ""
         plan = await dispatch.plan(self._services, wish, schedule.prompt, _BRIEF.format(name=schedule.name) + late)
 
         def start() -> dict[str, Any]:
@@ -130,7 +135,7 @@ class Running:
             feed.close(older.id, "superseded")
         return item.id
 
-    def _alert(self, error: SagentError) -> Callable[[], dict[str, Any]]:
+    def _alert(self, error: SagentError) -> Act:
         cause = self._services.access.mask(storable(error.cause))
 
         def alert() -> dict[str, Any]:
@@ -157,6 +162,5 @@ class Running:
 
 
 def _said(schedule: Schedule, checked: Checked) -> str:
-    return f"`{one_line(schedule.check, 200)}` " + (
-        f"failed (exit {checked.exit_code})" if checked.exit_code else "printed"
-    )
+    outcome = f"failed (exit {checked.exit_code})" if checked.exit_code else "printed"
+    return f"`{one_line(schedule.check, 200)}` {outcome}"

@@ -144,7 +144,7 @@ class Scheduler:
         run = ScheduleRun(
             schedule=schedule.name, at=self._shown(schedule, self.clock()), due=None, outcome="nothing_new"
         )
-        return await Running(self._services, self._control, schedule, key, run).go(dict)
+        return await Running(self._services, self._control, schedule, key, run).go()
 
     async def _due(self, schedule: Schedule) -> ScheduleRun | None:
         now, is_watch = self.clock(), schedule.timing.kind == "watch"

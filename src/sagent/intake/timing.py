@@ -112,13 +112,15 @@ def described(timing: Timing) -> str:
 
 
 def in_short(seconds: float) -> str:
-    unit = next((unit for unit in ((86_400, "d"), (3600, "h"), (60, "m")) if seconds % unit[0] == 0), (1, "s"))
-    return f"{seconds / unit[0]:.10g}{unit[1]}"
+    for size, unit in ((86_400, "d"), (3600, "h"), (60, "m")):
+        if seconds % size == 0:
+            return f"{seconds / size:.10g}{unit}"
+    return f"{seconds:.10g}s"
 
 
 def _plain(typed: str) -> str:
     text = " ".join(typed[:200].translate(_DASHES).lower().split()).removeprefix("every ").removeprefix("next ")
-    return text + ":00" * bool(re.search(r" at \d\d?$", text))
+    return f"{text}:00" if re.search(r" at \d\d?$", text) else text
 
 
 def _duration(text: str) -> float | None:
@@ -139,13 +141,16 @@ def _clock(text: str) -> tuple[time, str] | None:
     if len(matches := list(_CLOCK.finditer(text))) != 1:
         return None
     word, hour, minute, half, hour_of_24, minute_of_24 = (match := matches[0]).groups()
-    hours, minutes = 12 * (word == "noon") if word else int(hour or hour_of_24), int(minute or minute_of_24 or 0)
+    hours = {"midnight": 0, "noon": 12}[word] if word else int(hour or hour_of_24)
+    minutes = int(minute or minute_of_24 or 0)
     if minutes > 59 or not (1 <= hours <= 12 if half else hours < 24):
         raise SagentError(
             f"The {'minute' if minutes > 59 else 'hour'} of {match[0]} is out of range.", "Write it like 9am or 21:30."
         )
     others = [w for w in f"{text[: match.start()]} {text[match.end() :]}".split() if w not in ("at", "on", "every")]
-    return time(hours % 12 + 12 * (half == "p") if half else hours, minutes), " ".join(others).strip(",")
+    if half:
+        hours = hours % 12 + (12 if half == "p" else 0)
+    return time(hours, minutes), " ".join(others).strip(",")
 
 
 def _once(text: str, now: datetime) -> datetime | None:
@@ -164,7 +169,7 @@ def _once(text: str, now: datetime) -> datetime | None:
         raise SagentError(f"--at {text[:60]} is no date: {error}.", "Write it like 2030-03-01 09:00.") from None
     week = [datetime.combine(now.date() + timedelta(days), clock, now.tzinfo) for days in range(8)]
     if day in ("today", "tonight", "tomorrow"):
-        return week[day == "tomorrow"]
+        return week[1 if day == "tomorrow" else 0]
     fitting = (moment for moment in week if not day or _weekday(day) == moment.isoweekday() % 7)
     return next((moment for moment in fitting if moment.timestamp() > now.timestamp()), None)
 
@@ -174,7 +179,7 @@ def _weekday(word: str) -> int | None:
 
 
 def _weekdays(text: str) -> str | None:
-    """As a cron field. A range may run through Sunday, as in fri-mon."""
+    """As a cron field."""
     fields = []
     for part in re.split(r" ?, ?| and | ", re.sub(r" ?- ?| to ", "-", text)):
         ends = [
@@ -183,11 +188,17 @@ def _weekdays(text: str) -> str | None:
         if part.removesuffix("s") in _DAY_SETS:
             fields.append(_DAY_SETS[part.removesuffix("s")])
         elif len(days := [end for end in ends if end is not None]) == len(ends) <= 2:
-            first, last = days[0], days[-1]
-            fields.append(str(first) if first == last else f"{first}-{last}" if first < last else f"{first}-6,0-{last}")
+            fields.append(_day_range(days[0], days[-1]))
         else:
             return None
     return ",".join(fields)
+
+
+def _day_range(first: int, last: int) -> str:
+    """It may run through Sunday, as in fri-mon."""
+    if first == last:
+        return str(first)
+    return f"{first}-{last}" if first < last else f"{first}-6,0-{last}"
 
 
 def _in_words(text: str) -> str | None:

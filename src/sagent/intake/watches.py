@@ -43,15 +43,9 @@ async def files_under(schedule: Schedule) -> Files:
 
 def changes_between(before: Files, after: Files, top: str) -> dict[str, str]:
     """How each file changed, by its whole path."""
-    return {
-        os.path.join(top, name).rstrip("/"): "deleted"
-        if name not in after
-        else "changed"
-        if name in before
-        else "added"
-        for name in sorted(before.keys() | after.keys())
-        if before.get(name) != after.get(name)
-    }
+    how = {name: "deleted" for name in before if name not in after}
+    how |= {name: "changed" if name in before else "added" for name in after if after[name] != before.get(name)}
+    return {os.path.join(top, name).rstrip("/"): how[name] for name in sorted(how)}
 
 
 class Echoes:
@@ -103,11 +97,8 @@ async def watch(path: Path, stirred: Callable[[], None]) -> None:
                 if events or is_new:  # a change may have come just before the watch began
                     stirred()
                 is_new = False
-                # A folder made anew often has the old one's number.
-                if (Change.deleted, str(folder)) in events or (_identity(folder), path.is_dir()) != (
-                    identity,
-                    is_whole,
-                ):
+                was_deleted = (Change.deleted, str(folder)) in events  # one made anew often has the old one's number
+                if was_deleted or _identity(folder) != identity or path.is_dir() != is_whole:
                     break
         except (OSError, RuntimeError) as error:  # it is missing, or the system has no watches left
             log.debug("%s is looked at in turns: %s", path, error)

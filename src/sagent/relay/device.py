@@ -45,15 +45,21 @@ class Device:
         began, is_held, parked = time.monotonic(), True, None
 
         def seconds_left() -> float:
-            usual = 0 if parked or (is_held and is_away) else _PICK_UP_SECONDS if is_held else _REPLY_SECONDS
-            return began + (usual if wait is None else wait) - time.monotonic()
+            if wait is not None:
+                patience = wait
+            elif parked or (is_held and is_away):
+                patience = 0
+            else:
+                patience = _PICK_UP_SECONDS if is_held else _REPLY_SECONDS
+            return began + patience - time.monotonic()
 
         def look(limit: int) -> Awaitable[tuple[Json, list[Parcel]]]:
             return line.parcels("replies", to=id, limit=limit, wait=max(0, min(seconds_left(), PING_SECONDS)))
 
         while True:
+            limit = 2 if parked else 1
             try:
-                heading, parcels = await _retrying(partial(look, limit := 2 if parked else 1))
+                heading, parcels = await _retrying(partial(look, limit))
             except Unreachable:  # it is stored, which is what matters
                 break
             for answer in (self._inward.open(parcel.body) for parcel in parcels):

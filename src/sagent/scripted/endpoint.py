@@ -104,10 +104,9 @@ class _Handler(BaseHTTPRequestHandler):
         quirks = self.server.quirks | answer.quirks
         assert quirks <= QUIRKS.keys(), quirks
         chunks_of = streams.responses_chunks if request.api == "responses" else streams.chat_chunks
-        tokens, cached = (
-            answer.prompt_tokens or request.tokens,
-            self.server.cached(request) * ("no_cache" not in quirks),
-        )
+        tokens, cached = answer.prompt_tokens or request.tokens, self.server.cached(request)
+        if "no_cache" in quirks:
+            cached = 0
         chunks = list(chunks_of(answer, quirks, next(self.server.numbers), tokens, min(cached, tokens)))
         events = [f"data: {json.dumps(chunk)}" for chunk in chunks] + ["data: [DONE]"]
         if quirks & {"ends_early", "error_in_stream", "stalls", "silent"}:

@@ -72,7 +72,8 @@ def filled(launch: Launch, values: Mapping[str, str], left: Callable[[str], bool
             return found[0]
         if (value := values.get(name, found[2])) is None:
             raise SagentError(f"${name} is not set.", "Export it, or keep it with `sagent secret set`.")
-        hidden.extend([value] * bool(_TELLING_NAME.search(name)))
+        if _TELLING_NAME.search(name):
+            hidden.append(value)
         return value
 
     def fill(text: str) -> str:
@@ -85,7 +86,8 @@ def filled(launch: Launch, values: Mapping[str, str], left: Callable[[str], bool
     hidden += [_SCHEME.sub("", value).partition(" ")[0] for value in _told_in(launch.command).values()]
     for name, value in _QUERY_VALUE.findall(" ".join([launch.url, *launch.command])):
         # To mask a plain word, such as a project's name, would mangle every file that holds it.
-        hidden += [value, unquote(value)] * bool(_TELLING_NAME.search(name) or _LIKE_A_TOKEN.match(value))
+        if _TELLING_NAME.search(name) or _LIKE_A_TOKEN.match(value):
+            hidden += [value, unquote(value)]
     return replace(launch, hidden=tuple(value for value in dict.fromkeys(hidden) if not _VARIABLE.search(value)))
 
 
