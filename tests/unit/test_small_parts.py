@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sagent.records import Origin, Task
 from sagent.store import Store
 from sagent.text import clip, printable, storable
+from sagent.tui.lines import next_steps
 from sagent.worker.obstacles import explain
 from sagent.workspace.proxy import Proxy, Refused, is_private
 from sagent.workspace.publishing import pull_request_link
@@ -205,3 +206,8 @@ def test_the_seatbelt_profile_denies_by_default_and_holds_no_path(tmp_path):
         False,
         1,
     )
+
+
+def test_a_task_that_was_taken_over_can_only_be_handed_back():
+    item = {"id": "f1", "task": "t1", "task_state": "waiting", "action": {"kind": "hand back", "rules": []}}
+    assert next_steps(item, "sagent ", afar=False) == "sagent feed approve f1 (hand back)"

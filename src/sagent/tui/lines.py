@@ -78,7 +78,8 @@ def next_steps(item: Json, prefix: str, afar: bool) -> str:
     if action := item["action"]:
         yes, no = ACTIONS[action["kind"]]
         always = f" | {feed}approve {id} --always (all like it)" if action["rules"] else ""
-        return f"{feed}approve {id} ({yes}){always} | {feed}deny {id} ({no})"
+        denial = f" | {feed}deny {id} ({no})" if no else ""
+        return f"{feed}approve {id} ({yes}){always}{denial}"
     if item["proposal"]:
         return f"{feed}approve {id} (runs it) | {feed}deny {id}"
     if item["cap"]:
