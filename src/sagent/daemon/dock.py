@@ -151,7 +151,8 @@ class Dock:
     async def _mind_absence(self) -> None:
         """A short one is nobody's business."""
         settings, store, name = self._services.settings, self._store, self._name
-        await asyncio.sleep(settings.config.machines.silence_seconds * (name in self._fleet.expected))
+        if name in self._fleet.expected:
+            await asyncio.sleep(settings.config.machines.silence_seconds)
         self._fleet.expected.discard(name)
         self._pool.fill()
         while True:

@@ -105,7 +105,7 @@ class Docking:
         if to:
             return fleet.site_for(replace(task, on=to), self._services.settings_for(task))
         others = (m for m in self._store.machines.all() if m.name in fleet.connections and m.name != task.machine)
-        return task.on * any(m.answers_to(task.on) and fleet.may_use(m, task.repo) for m in others)
+        return task.on if any(m.answers_to(task.on) and fleet.may_use(m, task.repo) for m in others) else ""
 
     def _view(self, machine: Machine, tasks: list[Task]) -> Json:
         is_connected, dock = machine.name in self._services.fleet.connections, self._docks.get(machine.name)

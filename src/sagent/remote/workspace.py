@@ -88,8 +88,8 @@ class RemoteWorkspace(Workspace):
 
     def show(self, path: Path) -> Path:
         place = self.layout.given / "shown" / fingerprint(path) / path.name
-        if path not in self.skills:
-            self.skills.append(path)
+        if path not in self.shown:
+            self.shown.append(path)
             self._unsent_files[place] = path
         return self.inside(place)
 

@@ -11,7 +11,7 @@ from textual import events
 from textual.screen import Screen
 
 from sagent.client import Client
-from sagent.errors import SagentError, explained
+from sagent.errors import explained
 from sagent.protocol import Json
 from sagent.tui.board import Board
 from sagent.tui.widgets import Line
@@ -53,7 +53,7 @@ async def off_thread(call: Callable[[], Result]) -> Result:
     def run() -> None:
         try:
             outcome.set_result(call())
-        except (SagentError, OSError) as error:
+        except Exception as error:  # noqa: BLE001
             outcome.set_exception(explained(error))
 
     outcome.set_running_or_notify_cancel()

@@ -127,7 +127,7 @@ def machine_state(machine: Json) -> str:
 def started(task: Json) -> str:
     where = f"{task['repo_name']}, on {task['base'] or 'a detached HEAD'}" if task["repo"] else "in a scratch folder"
     dirty = "\nIt starts from the last commit, without your uncommitted edits (--uncommitted includes them)."
-    where += f", at {task['on']}" if task["on"] else ""
+    where += f", at {task['on']}" if task["on"] not in (None, "here") else ""
     where += f", after {task['after']}" if task["after"] else ""
     return f"{task['id']} started: {task['title']} ({where})" + (dirty if task["dirty"] else "")
 

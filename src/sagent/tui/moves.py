@@ -57,6 +57,7 @@ def _answers(item: Json, task: Json | None) -> list[Move]:
 def _on_task(task: Json, item: Json | None) -> list[Move]:
     id, state = task["id"], task["state"]
     unfinished, asking = state in ("unproven", "failed", "stopped"), item and item["kind"] == "question"
+    has_worktree_here = task["worktree"] and not task["machine"]
     is_offered = state == "ready" and not is_in_review(task)
     possible = [
         (is_offered, Move("m", "merge", id, "tasks.merge", {"commit": task["commit"]})),
@@ -70,10 +71,10 @@ def _on_task(task: Json, item: Json | None) -> list[Move]:
         ),
         (state in UNDER_WAY, Move("s", "stop", id, "tasks.stop")),
         (state not in ("merged", "dropped", "done"), Move("X", "drop", id, "tasks.drop")),
-        (task["files"] or task["worktree"], Move("e", "editor", id)),
+        (task["files"] or has_worktree_here, Move("e", "editor", id)),
         (task["summary"], Move("c", "copy", id)),
         (True, Move("p", "replay", id)),
         (state == "merged" or (task["branch"] and state != "dropped"), Move("u", "undo", id)),
-        (task["worktree"] and state not in ("merged", "dropped", "done"), Move("T", "take", id)),
+        (has_worktree_here and state not in ("merged", "dropped", "done"), Move("T", "take", id)),
     ]
     return [move for applies, move in possible if applies]

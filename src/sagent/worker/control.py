@@ -310,8 +310,8 @@ class Control:
             base=earlier.base,
             uncommitted=earlier.uncommitted,
             model=earlier.model,
-            on=earlier.on * bool(self._store.machines.find(earlier.on)),
-            agent=(earlier.agent or OWN) * (not member),
+            on=earlier.on if any(machine.answers_to(earlier.on) for machine in self._store.machines.all()) else "",
+            agent="" if member else earlier.agent or OWN,
             member=member,
             is_shared=is_shared,
         )

@@ -31,7 +31,7 @@ class Fleet:
 
         machine, (owner, checkout) = self._store.machines.find(name), self.original_of(task.repo)
         line = (lambda: connection) if connection else partial(self.connection, name)
-        return Site(machine or Machine(name=name, nats=""), line, checkout * (owner == name))
+        return Site(machine or Machine(name=name, nats=""), line, checkout if owner == name else "")
 
     def connection(self, name: str) -> "Connection":
         if name not in self.connections:
@@ -76,7 +76,8 @@ class Fleet:
         usual = self._settings.config.machines.default.lower()
         named = [machine for machine in self._store.machines.all() if machine.answers_to(wish or usual)]
         if not wish:
-            return self.original_of(task.repo)[0] or usual * any(self.may_use(each, task.repo) for each in named)
+            may_use_usual = any(self.may_use(machine, task.repo) for machine in named)
+            return self.original_of(task.repo)[0] or (usual if may_use_usual else "")
         if not named:
             raise SagentError(f"No machine has the name or label {wish[:40]}.", "`sagent machine list` shows them.")
         if obstacle:

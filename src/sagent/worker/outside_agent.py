@@ -211,7 +211,7 @@ class _Visit:
             layout.cache,
             *_HARMLESS,
             *layout.toolchains.readable,
-            *run.workspace.skills,
+            *run.workspace.shown,
         ]
         beyond = [path for path in deed.paths if not is_within(Path(os.path.normpath(layout.worktree / path)), own)]
         if layout.sandbox.confines and not beyond:
@@ -292,12 +292,12 @@ class _Visit:
     @contextmanager
     def _showing_arguments(self) -> Iterator[None]:
         """Such as the script of `python3 /path/agent.py`."""
-        workspace, before = self._run.workspace, self._run.workspace.skills
-        workspace.skills = [*before, *filter(None, map(_file_named, shlex.split(self._agent.command)[1:]))]
+        workspace, before = self._run.workspace, self._run.workspace.shown
+        workspace.shown = [*before, *filter(None, map(_file_named, shlex.split(self._agent.command)[1:]))]
         try:
             yield
         finally:
-            workspace.skills = before
+            workspace.shown = before
 
     def _program(self) -> Path | None:
         """One that is named by its path need not be on the PATH, and so in sight."""

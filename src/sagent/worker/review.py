@@ -94,7 +94,7 @@ class _Reviewer:
             return Review(task.changes.diff, failure=error.cause)
         finally:
             await run.workspace.close()
-        return Review(task.changes.diff, self._problems or (), "It gave no verdict." * (self._problems is None))
+        return Review(task.changes.diff, self._problems or (), "It gave no verdict." if self._problems is None else "")
 
     async def read(self, path: str, offset: int = 1) -> str:
         """Read a text file, from line `offset`."""

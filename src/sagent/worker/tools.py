@@ -220,7 +220,8 @@ def _failing(run: Run, what: str) -> Iterator[None]:
 
 def _honest(command: str) -> str:
     """`pytest | tail` would always pass."""
-    return "set -o pipefail; " * (" | " in command and "pipefail" not in command) + command.strip()
+    hides_failure = " | " in command and "pipefail" not in command
+    return f"set -o pipefail; {command.strip()}" if hides_failure else command.strip()
 
 
 def _refuse_mask(text: str) -> None:

@@ -36,7 +36,8 @@ async def plan(services: Services, task: Task) -> list[str]:
     lines = [f"Revert {task.commit[:8]} ({task.title}) in {where}."] * (task.state is State.MERGED)
     if pull := task.pull if is_published(task) else None:
         merged = f"Cannot be taken back. {pull.url} is merged: push the revert yourself."
-        lines += [merged] if pull.state == "merged" else [f"Close {pull.url}."] * (pull.state != "closed")
+        if pull.state != "closed":
+            lines.append(merged if pull.state == "merged" else f"Close {pull.url}.")
         lines.append(f"Delete {pull.branch} from {pull.place.channel}, unless others have pushed to it.")
     deeds = [d for d in services.store.audit.latest(task.id) if d.outcome not in ("allowed", "refused", "withdrawn")]
     lines += [
@@ -141,5 +142,6 @@ async def _built_on(services: Services, task: Task) -> list[Task]:
                 and other.base_commit
                 and await landing.contains(repo, other.base_commit, task.commit)
             )
-            found += [other] * bool(is_on_top or task.id in (other.after, other.follows))
+            if is_on_top or task.id in (other.after, other.follows):
+                found.append(other)
     return found

@@ -29,8 +29,10 @@ def why(services: Services, task: Task) -> list[str]:
     lines = [f"{task.id} has been {task.state} for {ago(since)}. {_reason(services, task)}"]
     lines += [f"{id}: {one_line(store.feed.get(id).text, 300)}" for id in store.feed.awaited_by(task.id)]
     lines += [f"`{run.command}` {'failed' if run.exit_code else 'passed'} on {run.commit[:8]}." for run in task.checks]
-    lines += [f"Its reports have been sent back {counted(task.failures, 'time')}."] * bool(task.failures)
-    lines += [f"It has been resumed {counted(task.resumes, 'time')} with no progress."] * bool(task.resumes)
+    if task.failures:
+        lines.append(f"Its reports have been sent back {counted(task.failures, 'time')}.")
+    if task.resumes:
+        lines.append(f"It has been resumed {counted(task.resumes, 'time')} with no progress.")
     lines += [f"Its last merge was refused: {task.refusal[0]}"] if task.refusal and task.state.is_open else []
     lines += [
         f"It conflicts with {other} in {listed(files)}." for other, files in task.clashes.items() if task.state.is_open

@@ -53,7 +53,7 @@ class Workspace:
         self._worktree: Worktree | None = None
         self._running: tuple[Session, Outlet, set[int]] | None = None
         self._logins: dict[str, Path] = {}
-        self.skills: list[Path] = []  # and whatever else of the person's its sandboxes may read
+        self.shown: list[Path] = []  # what of the person's its sandboxes may read: skills, say
 
     @property
     def exists(self) -> bool:
@@ -90,7 +90,8 @@ class Workspace:
 
     def show(self, path: Path) -> Path:
         """Let the next sandbox read a file or folder of the person's. Returns where it finds it."""
-        self.skills += [path] * (path not in self.skills)
+        if path not in self.shown:
+            self.shown.append(path)
         return path
 
     def share(self, name: str, content: bytes | Path) -> Path:
@@ -235,7 +236,7 @@ class Workspace:
         layout, sandbox, self._logins = self.layout, self.layout.sandbox, lent.writable
         first = _FIRST_SHARED_PORT + int(self._task.id[1:]) % _RANGES * _PORTS_EACH
         ports = [_PROXY_PORT] if sandbox.isolates else list(range(first, first + _PORTS_EACH))
-        own, readable, replaced = [layout.worktree], [*self.skills, layout.kept_files], {}
+        own, readable, replaced = [layout.worktree], [*self.shown, layout.kept_files], {}
         readable += [*lent.readable.values(), *filter(None, [lent.program])]
         if layout.checkout:
             self.worktree.repair()

@@ -15,9 +15,8 @@ async def invite(
 ) -> Json:
     repo = call.scope() if call.origin().repo else None
     invited = await call.daemon.docking.invite(name, nats, (credentials, authority), repo)
-    tiers.record(
-        call.store, "machine", f"invite {invited['name']}" + f" for {repo}" * bool(repo), call.by, None, "done"
-    )
+    what = f"invite {invited['name']} for {repo or 'no repository'}"
+    tiers.record(call.store, "machine", what, call.by, None, "done")
     return invited
 
 
