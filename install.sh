@@ -55,6 +55,7 @@ install_sagent() {
         (cd "$source" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt "$wanted") >&2
         "$venv/bin/python" -m pip uninstall --quiet --yes setuptools pip >/dev/null 2>&1 # a fifth of the size
     fi
+    rm -rf "$venv"/lib/python*/site-packages/pygments/lexers/__pycache__ # 4 MB; the few that are used compile again
     echo "$extras" >"$venv/extras"
     echo "$stamp" >"$venv/stamp"
 }
