@@ -41,7 +41,7 @@ install_sagent() {
     extras=$(echo "$(cat "$venv/extras" 2>/dev/null) ${SAGENT_EXTRAS:-}" | tr ', ' '\n\n' | grep . | sort -u | paste -sd, -)
     stamp="$stamp$extras" wanted=".${extras:+[$extras]}"
     if [ "$(cat "$venv/stamp" 2>/dev/null)" = "$stamp" ] && "$venv/bin/python" -c '' 2>/dev/null; then return; fi
-    say "Installing sagent into $venv ..."
+    say "Installing sagent into $venv, which takes a minute or two ..."
     "$venv/bin/python" -c '' 2>/dev/null || rm -rf "$venv"
     # Always from this folder: the name sagent in the package index belongs to another project.
     if has uv; then

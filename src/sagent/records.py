@@ -345,6 +345,7 @@ class Task:
     offers_check: bool = False  # its result offers the Worker's check as the repository's
 
     merging_from: State | None = None  # the state to return to if a merge is refused
+    lands_unchecked: bool = False  # that merge is of work that has not passed, by the person's wish
     refusal: tuple[str, str] | None = None  # why the last merge was, and the fix
 
     @property
@@ -387,10 +388,14 @@ class Task:
         return bool(self.monitor) and self.silent
 
     @property
+    def must_pass_to_land(self) -> bool:
+        return self.merging_from in (State.READY, State.UNPROVEN) and not self.lands_unchecked
+
+    @property
     def is_between_bases(self) -> bool:
         """A merge has begun to move it to a new base, so its result no longer describes it."""
         stale = any(check.commit != self.commit for check in self.checks)
-        return self.restore is not None or (stale and self.merging_from is State.READY)
+        return self.restore is not None or (stale and self.must_pass_to_land)
 
 
 @dataclass(frozen=True, slots=True)

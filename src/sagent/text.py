@@ -99,6 +99,8 @@ def listed(names: list[str], most: int = 5) -> str:
 
 
 def in_bytes(size: int) -> str:
+    if size < 2**20:
+        return f"{size / 2**10:.0f} KB"
     return f"{size / 2**30:.1f} GB" if size >= 2**30 else f"{size / 2**20:.1f} MB"
 
 

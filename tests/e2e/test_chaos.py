@@ -68,7 +68,11 @@ class Chaos:
     def answer(self, request):
         if not (job := "report" in request.tools and re.search(r"# Task: job (\d+)", request.text)):
             return self.world.answer(request)
-        return done() if f"wrote {job[1]}\n" in request.news else bash(f"echo x > {job[1]}.job; echo wrote {job[1]}")
+        return (
+            done(f"At step {request.step}.")
+            if f"wrote {job[1]}\n" in request.news
+            else bash(f"echo x > {job[1]}.job; echo wrote {job[1]}")
+        )
 
     def talk(self):
         """As a client does: the same key until it is acknowledged."""

@@ -258,3 +258,18 @@ def test_a_disk_that_fills_while_git_lands_leaves_the_checkout_as_it_was(world):
 
     assert "unable to write" in world.refusal("tasks", "merge", "t1")
     assert world.repo.state() == before
+
+
+def test_unproven_work_lands_once_its_base_is_mended_and_the_check_passes_there(world):
+    task = world.task("Add a file", write("new", "x"), done(), check=ADDS)
+    assert (task["state"], task["text"].count("AssertionError"), "failing alike" in task["text"]) == (
+        "unproven",
+        1,
+        True,
+    )
+    assert "--anyway" in world.refusal("tasks", "merge", "t1")
+
+    world.repo.commit({"calc.py": FIXED})
+    merged = world.json("tasks", "merge", "t1")
+
+    assert (merged["check"]["exit_code"], merged["check"]["commit"]) == (0, world.repo.head)

@@ -21,7 +21,8 @@ def run_there(target: str, arguments: Sequence[str]) -> NoReturn:
     options = arguments[: arguments.index("--")] if "--" in arguments else arguments
     if local := next((word for word in options if word.partition("=")[0] in ("--attach", "--html")), None):
         raise UsageError(f"{local} would name a file of {target}.", "Copy the file there, and run it in ssh.")
-    command = f'PATH="$PATH:$HOME/.local/bin" {shlex.join([f"{_COPY}={_copy_of(Path.cwd())}", "sagent", *arguments])}'
+    copy = _copy_of(Path.cwd(), needs_one=not {"chat", "send", "start", "add"}.isdisjoint(options))
+    command = f'PATH="$PATH:$HOME/.local/bin" {shlex.join([f"{_COPY}={copy}", "sagent", *arguments])}'
     terminal = "-t" if sys.stdin.isatty() and sys.stdout.isatty() else "-T"
     try:
         os.execvp("ssh", ["ssh", terminal, "-o", "LogLevel=ERROR", "--", target, f"env {command}"])
@@ -39,11 +40,11 @@ def enter_copy() -> None:
         os.chdir(next(each for each in (folder, *folder.parents) if each.is_dir()))
 
 
-def _copy_of(folder: Path) -> str:
+def _copy_of(folder: Path, needs_one: bool) -> str:
     file, checkout = Home.locate().membership, checkout_around(folder)
     kept = json.loads(file.read_bytes()) if file.exists() else {"checkouts": []}
     if str(checkout) in kept["checkouts"]:
         return f"{kept['name']}{folder}"
-    if checkout and sys.stderr.isatty():
+    if checkout and needs_one:
         print(f"{checkout} is not shared with the daemon, so this acts on no repository.", file=sys.stderr)
     return ""

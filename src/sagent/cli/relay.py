@@ -1,3 +1,4 @@
+import textwrap
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -108,6 +109,8 @@ def pair(
     made = connect(repo).call("relay.add", name=name, role="member" if member else "owner")
     place = f"in {made['repo']}" if made["repo"] else "outside any repository"
     advice = f"It is shown once. `sagent send --relay TOKEN TEXT` then counts as typed {place}."
+    if member:
+        advice = f"It is shown once. With it {made['name']} can ask for work {place}, and cannot merge or approve."
     _show_secret(made, as_json, made["token"], advice)
 
 
@@ -144,13 +147,19 @@ def replies(
     """On a device: show the latest replies and results for its token."""
     if relay is None:
         raise UsageError("There is no token.", "Give --relay TOKEN, or set SAGENT_RELAY.")
-    found = [reply for reply in device(relay).replies(last) if "reply" in reply or "error" in reply]
+    found = [reply for reply in device(relay).replies(last) if _words_of(reply)]
     show(found, as_json, lambda _: "\n".join(map(_reply_text, found)) or "No reply yet.")
 
 
+def _words_of(reply: Json) -> str:
+    if isinstance(item := reply.get("result"), dict):  # of an answer to the feed
+        return f"{item['id']} {item['answer']}."
+    return str(reply.get("reply") or " ".join(reply.get("error", ())))
+
+
 def _reply_text(reply: Json) -> str:
-    said = reply.get("reply") or " ".join(reply.get("error", ()))
-    return f"{to_the_minute(reply['at'])}  {reply['to'][:8]}\n    " + said.replace("\n", "\n    ")
+    heading = f"{to_the_minute(reply['at'])}  {reply['to'][:8]}  {reply.get('asked', '')}".rstrip()
+    return f"{heading}\n{textwrap.indent(_words_of(reply), '    ')}"
 
 
 def _show_secret(made: Json, as_json: bool, secret: str, advice: str) -> None:

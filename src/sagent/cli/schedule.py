@@ -125,7 +125,9 @@ def run(name: Name, as_json: AsJson = False) -> None:
 @app.command("try")
 def try_check(name: Name, as_json: AsJson = False) -> None:
     """Run only the check, waking nobody, and say what a run would make of it."""
-    show(connect().call("schedule.trial", id=name), as_json, watching.trial_text)
+    show(tried := connect().call("schedule.trial", id=name), as_json, watching.trial_text)
+    if tried["outcome"] == "failed":
+        raise typer.Exit(1)
 
 
 @app.command()

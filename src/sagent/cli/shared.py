@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,8 +31,10 @@ Relay = Annotated[
 Repo = Annotated[Path | None, typer.Option("--repo", metavar="PATH", help="The repository, if not the current one.")]
 
 
-def new_app(help: str | None = None) -> typer.Typer:
-    return typer.Typer(help=help, add_completion=False, rich_markup_mode=None)
+def new_app(help: str = "") -> typer.Typer:
+    """With no `help`, its callback's docstring is shown."""
+    new = partial(typer.Typer, add_completion=False, rich_markup_mode=None)
+    return new(help=help) if help else new()
 
 
 def connect(repo: Path | None = None) -> Client:

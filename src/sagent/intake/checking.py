@@ -83,7 +83,8 @@ async def run_check(services: Services, schedule: Schedule, changed: Sequence[st
     if ended.code is None:
         raise BrokenCheck(f"The check timed out after {in_short(schedule.timeout)}.", "--timeout gives it longer.")
     if ended.code in (126, 127) and (not output or _CANNOT_RUN.search(output[-500:])):
-        raise BrokenCheck(f"The check cannot start: {one_line(output[-300:], 300) or f'exit {ended.code}'}")
+        said = one_line(output[-300:], 300) or f"exit {ended.code}"
+        raise BrokenCheck(f"The check cannot start: {said}", f"It runs in {schedule.origin.folder}: install it there.")
     if ended.code and not output and schedule.on == "output":
         fix = "If that only means nothing new, as with grep, end the command with `|| true`."
         raise BrokenCheck(f"The check failed (exit {ended.code}) with no output.", fix)

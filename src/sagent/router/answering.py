@@ -54,7 +54,7 @@ def _send(store: Store, message: Message, reply: Message, plain: Message, failed
     if message.place:  # nothing but `reply` reaches a channel, and its reaction was the receipt
         if failed:
             store.outbox.add(message.place, receipt(store, message, failed), f"failed {plain.id}")
-    elif message.sender == "member" and reply is plain:
+    elif (message.sender == "member" and reply is plain) or not reply.text:
         store.messages.send_back(message, receipt(store, message, failed), reply.failed)
     else:
         store.messages.send_back(message, reply.text, reply.failed)

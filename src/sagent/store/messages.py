@@ -8,7 +8,7 @@ from sagent.store.pages import Pages
 from sagent.store.relaying import Relaying
 from sagent.store.table import Table
 from sagent.store.team import Outbox
-from sagent.text import clip
+from sagent.text import clip, one_line
 
 _LONGEST_SENT = 50_000
 
@@ -46,7 +46,7 @@ class Messages(Table[Message]):
         if to.remote:
             cause, _, fix = text.rpartition("\n")
             content = {"error": [cause, fix]} if failed else {"reply": clip(text, _LONGEST_SENT)}
-            self._relaying.post(to.remote, message=to.id, **content)
+            self._relaying.post(to.remote, message=to.id, asked=one_line(to.text, 60), **content)
 
     def mark(self, id: str, **changes: Any) -> None:
         with self._db.transaction():

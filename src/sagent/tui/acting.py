@@ -11,7 +11,7 @@ from textual.app import App, ScreenStackError, SuspendNotSupported
 
 from sagent.errors import SagentError
 from sagent.protocol import Json
-from sagent.text import printable
+from sagent.text import one_line, printable
 from sagent.tui import lines, trust
 from sagent.tui.base import Host, off_thread
 from sagent.tui.chat import ChatScreen
@@ -66,7 +66,7 @@ class Acting:
         result = await self._host.ask(move.method, id=move.id, **move.params)
         said = lines.pushed(result) if move.method == "tasks.pr" else result.get("said")
         if said:
-            self._notify(said, timeout=8)
+            self._notify(one_line(said, 200) if said.count("\n") > 3 else said, timeout=8)
         # In the chat its card says what happened; on the dashboard its row has just left the feed.
         if move.method in _OUTCOMES and (result["news"] or not isinstance(self._app.screen, ChatScreen)):
             self._notify(_OUTCOMES[move.method](result), timeout=15 if result["news"] else 3)

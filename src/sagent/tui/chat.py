@@ -26,7 +26,7 @@ _WELCOME = (
     "and checked before you see it. Nothing of yours changes until you merge."
 )
 _ON_SCREEN = {"tasks": "app.dashboard", "feed": "app.dashboard", "help": "app.help", "quit": "app.quit"}
-_WITH_TASK = {"diff": "d", "replay": "p"}
+_WITH_TASK = {"diff": "d", "replay": "p", "undo": "u"}
 
 
 class ChatScreen(LiveScreen):

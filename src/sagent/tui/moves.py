@@ -60,7 +60,7 @@ def _on_task(task: Json, item: Json | None) -> list[Move]:
     has_worktree_here = task["worktree"] and not task["machine"]
     is_offered = state == "ready" and not is_in_review(task)
     possible = [
-        (is_offered, Move("m", "merge", id, "tasks.merge", {"commit": task["commit"]})),
+        (is_offered or state == "unproven", Move("m", "merge", id, "tasks.merge", {"commit": task["commit"]})),
         (state == "ready" and task["has_forge"] and (is_offered or item), Move("R", "pull request", id, "tasks.pr")),
         (task["commit"], Move("d", "diff", id)),
         (state != "dropped" and not asking, Move("t", "tell", id, "tasks.tell", takes_text=True)),

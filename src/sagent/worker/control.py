@@ -9,6 +9,7 @@ from sagent.llm.failures import Paused
 from sagent.records import FeedItem, Message, Origin, Phase, Spent, State, Task, now
 from sagent.worker import announcing, dispatch, members, threads, tiers
 from sagent.worker.agents import OWN
+from sagent.worker.merge import not_proven
 from sagent.worker.order import awaits
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
@@ -192,9 +193,8 @@ class Control:
             raise SagentError(
                 f"{task.id} has a newer commit than the one that you saw.", "Look at it, then merge again."
             )
-        if task.state is not State.READY and not anyway:
-            fix = f"`sagent tasks merge {task.id} --anyway` lands it all the same."
-            raise SagentError(f"{task.id} is {task.state}: no passing check stands behind it.", fix)
+        if task.state not in (State.READY, State.UNPROVEN) and not anyway:
+            raise not_proven(task.id, task.state)
         if task.pull and task.is_in_review and not anyway:
             raise SagentError(f"{task.id} is up for review: {task.pull.url}", "Merge it there; or here, with --anyway.")
         earlier = self._store.tasks.get(task.after) if task.after else None
@@ -209,9 +209,8 @@ class Control:
         tiers.require_possible(self._store, task, what)
         with self._store.transaction():
             tiers.record(self._store, "merge", f"{what} ({task.commit[:8]}): {task.title}", by, task)
-            return self._store.tasks.update(
-                task.id, state=State.WORKING, phase=Phase.MERGE, merging_from=task.state, refusal=None
-            )
+            merging = {"merging_from": task.state, "lands_unchecked": anyway and task.state is not State.READY}
+            return self._store.tasks.update(task.id, state=State.WORKING, phase=Phase.MERGE, refusal=None, **merging)
 
     async def settled(self, id: str) -> None:
         await self._pool.settled(id)

@@ -30,6 +30,12 @@ async def merging_in(services: Services, checkout: str | None) -> AsyncIterator[
         yield lock
 
 
+def not_proven(id: str, state: State) -> SagentError:
+    again = "Merge it once its base is mended, and it is checked there. " if state is State.UNPROVEN else ""
+    fix = f"{again}`sagent tasks merge {id} --anyway` lands it all the same."
+    return SagentError(f"{id} is {state}: no passing check stands behind it.", fix)
+
+
 async def merge(run: Run) -> None:
     run.doing("merging")
     async with merging_in(run.services, run.task.repo) as lock:
@@ -53,6 +59,8 @@ async def _try_merge(run: Run, lock: int) -> None:
             f"{listed(marked)} still has conflict markers.", f"`sagent tasks resume {run.id}` mends that."
         )
     moved = await repo.tree_of(tip) != await repo.tree_of(parent) if task.uncommitted else tip != parent
+    if task.merging_from is State.UNPROVEN and task.must_pass_to_land and not (moved or task.is_between_bases):
+        raise not_proven(run.id, State.UNPROVEN)
     if moved:
         combined = await landing.combine(repo, parent, task.commit, tip)
         if not combined.conflicts and combined.tree == await repo.tree_of(tip):  # squashed or applied by hand
@@ -72,13 +80,14 @@ async def _try_merge(run: Run, lock: int) -> None:
     assert task.commit
     # Decided from the evidence, not from `moved`: a crash may have come between the move and its check.
     passed = {check.command for check in task.checks if check.commit == task.commit and not check.exit_code}
-    if task.merging_from is State.READY and any(check.command not in passed for check in run.checks):
+    if task.must_pass_to_land and any(check.command not in passed for check in run.checks):
         if not moved:  # else that has just been done
             await prepare(run)
             await rescue_edits(run)
         await set_up(run)
         if not await checks_pass(run, task.commit):
             return None
+        run.update(merging_from=State.READY)
     await run.services.fleet.refresh(task.repo, task.origin.shell)  # a wait for its machine can still be stopped
     run.update(phase=Phase.LAND)
     if task.uncommitted:

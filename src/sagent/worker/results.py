@@ -9,6 +9,7 @@ from sagent.text import counted, listed
 
 _CHOSEN_BY = {"person": "your check", "repository": "the repository's check", "worker": "the Worker's own check"}
 _LINES_OF_OUTPUT = 5
+_FAILING_TEST = re.compile(r"\s*(FAILED |FAIL[: ]|ERROR[: ]|not ok |--- FAIL|test \S+ \.\.\. FAILED|[✕✖] )")
 
 
 def describe_result(task: Task, repo_name: str | None) -> str:
@@ -64,7 +65,9 @@ def _evidence(task: Task) -> list[str]:
     for check in task.checks:
         earlier = "" if check.commit == task.commit else f", on the earlier commit {check.commit[:8]}"
         lines.append(_verdict(check, f"{_CHOSEN_BY[check.chosen_by]}{earlier}"))
-    if task.base_check:
+    if task.base_check and any(_telling_lines(task.base_check) == _telling_lines(check) for check in task.checks):
+        lines.append(_verdict(replace(task.base_check, output=""), "on the base commit too, failing alike"))
+    elif task.base_check:
         lines.append(_verdict(task.base_check, "on the base commit too"))
     if not task.checks:
         lines.append("This work is unchecked" + (" but for that." if task.reproduced else ": no check was run."))
@@ -83,5 +86,11 @@ def _evidence(task: Task) -> list[str]:
 def _verdict(check: CheckRun, remark: str) -> str:
     if not check.exit_code:
         return f"Passed: `{check.command}` ({remark})"
-    tail = "".join(f"\n    {line[:200]}" for line in check.output.splitlines()[-_LINES_OF_OUTPUT:])
+    tail = "".join(f"\n    {line}" for line in _telling_lines(check))
     return f"Failed, exit {check.exit_code}: `{check.command}` ({remark}){tail}"
+
+
+def _telling_lines(check: CheckRun) -> list[str]:
+    """Those that name the failing tests, as the usual runners print them; or else the last."""
+    lines = check.output.splitlines()
+    return [line[:200] for line in (list(filter(_FAILING_TEST.match, lines)) or lines)[-_LINES_OF_OUTPUT:]]

@@ -20,7 +20,7 @@ _MOST_STEPS, _MOST_PROBLEMS = 8, 5
 def risks_of(task: Task) -> list[str]:
     risks = {
         "no check ran": not task.checks,
-        "files of existing tests were altered or removed": any(
+        "existing tests or their configuration were altered or removed": any(
             not change.startswith("added") for change in task.changes.tests
         ),
         "the diff is large": task.changes.added + task.changes.removed > _LARGE_DIFF_LINES,

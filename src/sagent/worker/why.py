@@ -1,5 +1,7 @@
 """A task's state, explained from its record. No model is asked."""
 
+from itertools import groupby
+
 from sagent.machine import HERE
 from sagent.records import Phase, State, Task
 from sagent.text import ago, counted, in_dollars, listed, one_line
@@ -24,7 +26,8 @@ _ENDINGS = {
 
 def why(services: Services, task: Task) -> list[str]:
     store, events = services.store, services.store.events.about(task.id)
-    changes = [event for event in events if event.change in list(State)]
+    states = (event for event in events if event.change in list(State))
+    changes = [next(same) for _, same in groupby(states, lambda event: event.change)]
     since = next((event.at for event in reversed(changes)), task.created)
     lines = [f"{task.id} has been {task.state} for {ago(since)}. {_reason(services, task)}"]
     lines += [f"{id}: {one_line(store.feed.get(id).text, 300)}" for id in store.feed.awaited_by(task.id)]
