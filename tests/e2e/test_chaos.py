@@ -6,10 +6,12 @@ import random
 import re
 import sqlite3
 import subprocess
+import tempfile
 import threading
 import time
 from collections import Counter
 from contextlib import closing, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -33,7 +35,7 @@ CONFIG = "[models]\nretry_seconds = 0.01\n[channels]\npoll_seconds = 0.9\n[worke
 @pytest.fixture
 def world(tmp_path, endpoint):
     """On a disk of its own, which can be filled."""
-    (disk := tmp_path / "disk").mkdir()
+    disk = Path(tempfile.mkdtemp(prefix="sagent-chaos-"))  # a short path, for the daemon's socket
     if subprocess.run(["mount", "-t", "tmpfs", "-o", ROOM, "chaos", disk]).returncode:
         pytest.skip("nothing can be mounted here")
     try:
@@ -42,13 +44,14 @@ def world(tmp_path, endpoint):
     finally:
         subprocess.run(["cp", "-a", disk, tmp_path / "kept"])
         subprocess.run(["umount", "--lazy", disk])
+        disk.rmdir()
 
 
 class Chaos:
-    def __init__(self, world, slack, seed):
+    def __init__(self, world, slack, clock, seed):
         self.world, self.slack, self.chance = world, slack, random.Random(seed)
         self.numbers, self.acknowledged, self.posted, self.is_over = itertools.count(), {}, {}, threading.Event()
-        self.clock, self.offset, self.faults = world.root.parent / "clock", 0, Counter()
+        self.clock, self.offset, self.faults = clock, 0, Counter()
         self.clock.write_text("0")
         world.env["CLOCK_OFFSET_FILE"] = str(self.clock)
         world.router_steps, self.refused = self.route, set()
@@ -113,13 +116,13 @@ class Chaos:
 
 @pytest.mark.timeout(2400)
 @pytest.mark.parametrize("kills", [3, pytest.param(200, marks=pytest.mark.long)])
-def test_nothing_is_lost_doubled_or_left_behind(world, kills):
+def test_nothing_is_lost_doubled_or_left_behind(world, tmp_path, kills):
     world.configure(CONFIG)
     world.repo.commit({".sagent.toml": 'setup = "echo s > made"\ncheck = "test -e made && ls *.job"\n', "z.job": ""})
     world.repo.write({"calc.py": "my edit", "notes": "mine"})
     mine = world.repo.git("status", "--porcelain"), world.repo.git("diff")
     with Slack() as slack:
-        chaos = Chaos(world, slack, int(os.environ.get("CHAOS_SEED", "1")))
+        chaos = Chaos(world, slack, tmp_path / "clock", int(os.environ.get("CHAOS_SEED", "1")))
         join(world, slack)
         world.run("schedule", "add", "tick", "--every", "5s", "--check", "date +%N")
         threads = [threading.Thread(target=target, daemon=True) for target in (chaos.talk, chaos.merge)]

@@ -86,7 +86,8 @@ def test_a_gutted_test_goes_back_once_and_what_remains_is_on_the_result(world):
 
     first, second = asked(world, "review")
     assert all(
-        part in first.text for part in ("Make the test pass", "-assert calc.add(2, 3) == 5", "tests were altered")
+        part in first.text
+        for part in ("Make the test pass", "-assert calc.add(2, 3) == 5", "configuration were altered")
     )
     assert (first.tools, "calc.py:2:" in second.news) == (["read", "find", "review"], True)
     assert "lost its assertion" in world.requests_of("Make the test pass")[-1].news
