@@ -34,7 +34,7 @@ def poll(look, seconds=40):
     deadline, used = time.monotonic() + seconds, time.thread_time()
     while not (found := look()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(min(0.1, 0.02 + 10 * (time.thread_time() - used)))
+        time.sleep(min(0.25, 0.02 + 30 * (time.thread_time() - used)))
         used = time.thread_time()
     return found
 

@@ -53,7 +53,7 @@ def files_in(project, number):
     ]
 
 
-@pytest.mark.parametrize("goes_down", [False, True])
+@pytest.mark.parametrize("goes_down", [pytest.param(False, marks=pytest.mark.long), True])
 def test_an_issue_becomes_a_pull_request_that_is_seen_through_to_its_merge(world, project, goes_down):
     relay = Relay(world)
     relay.join()

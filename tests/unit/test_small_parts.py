@@ -1,10 +1,12 @@
 import asyncio
 import ipaddress
+import os
 import socket
 import unicodedata
 from pathlib import Path
 
 import pytest
+from harness import poll
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +15,7 @@ from sagent.store import Store
 from sagent.text import clip, printable, storable
 from sagent.tui.lines import next_steps
 from sagent.worker.obstacles import explain
+from sagent.workspace import processes
 from sagent.workspace.proxy import Proxy, Refused, is_private
 from sagent.workspace.publishing import pull_request_link
 from sagent.workspace.sandbox.seatbelt import Seatbelt
@@ -211,3 +214,14 @@ def test_the_seatbelt_profile_denies_by_default_and_holds_no_path(tmp_path):
 def test_a_task_that_was_taken_over_can_only_be_handed_back():
     item = {"id": "f1", "task": "t1", "task_state": "waiting", "action": {"kind": "hand back", "rules": []}}
     assert next_steps(item, "sagent ", afar=False) == "sagent feed approve f1 (hand back)"
+
+
+async def test_a_cancelled_program_is_waited_for_with_all_that_it_started(tmp_path):
+    script = f"(trap '' TERM; touch {tmp_path}/begun; sleep 0.2; touch {tmp_path}/ended) & wait"
+    running = asyncio.create_task(processes.run(["sh", "-c", script], os.environ))
+    await asyncio.to_thread(poll, (tmp_path / "begun").exists)
+
+    running.cancel()
+    await asyncio.wait([running])
+
+    assert (tmp_path / "ended").exists()

@@ -180,7 +180,10 @@ class Pulls:
             return
         self._compared[task.id] = tip, task.commit
         parent = await repo.git("merge-base", task.base_commit, tip)
-        conflicts = bool((await landing.combine(repo, parent, task.commit, tip)).conflicts)
+        combined = await landing.combine(repo, parent, task.commit, tip)
+        if combined.tree == await repo.tree_of(tip) or await landing.contains(repo, tip, pull.head):
+            return  # it has just been merged, and the forge is about to say so
+        conflicts = bool(combined.conflicts)
         if (conflicts or is_due) and self._store.tasks.get(task.id).updated == task.updated:
             with self._store.transaction():
                 self._publisher.change(task.id, followed_at=time.time())

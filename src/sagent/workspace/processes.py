@@ -3,17 +3,18 @@
 import asyncio
 import os
 import signal
+import socket
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from sagent.errors import SagentError
 
-_FINISHING_SECONDS = 20
+_FINISHING_SECONDS, _DYING_SECONDS = 20, 2
 
 
 @dataclass(frozen=True)
@@ -51,27 +52,43 @@ async def run(
         if isinstance(stdin, bytes):
             given.write(stdin)
             given.seek(0)
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *argv,
-                env=env,
-                cwd="/",
-                stdin=given if isinstance(stdin, bytes) else stdin,
-                stdout=stdout or output,
-                stderr=errors,
-                pass_fds=keep_open,
-                start_new_session=True,
-            )
-        except FileNotFoundError:
-            raise SagentError(f"{argv[0]} is not installed.", "Install it, or put it on your PATH.") from None
-        try:
-            code = await process.wait()
-        except asyncio.CancelledError:
-            await end(process, _FINISHING_SECONDS if let_finish else 0)
-            raise
+        async with _outliving() as witness:
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    *argv,
+                    env=env,
+                    cwd="/",
+                    stdin=given if isinstance(stdin, bytes) else stdin,
+                    stdout=stdout or output,
+                    stderr=errors,
+                    pass_fds=(*keep_open, witness),
+                    start_new_session=True,
+                )
+            except FileNotFoundError:
+                raise SagentError(f"{argv[0]} is not installed.", "Install it, or put it on your PATH.") from None
+            try:
+                code = await process.wait()
+            except asyncio.CancelledError:
+                await end(process, _FINISHING_SECONDS if let_finish else 0)
+                raise
         output.seek(0)
         errors.seek(0)
         return Finished(code, output.read(), errors.read(100_000).decode(errors="replace").strip())
+
+
+@asynccontextmanager
+async def _outliving() -> AsyncIterator[int]:
+    """A descriptor to hand down. If cancelled, wait until none holds it: a sandbox's processes die after it does."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        try:
+            yield theirs.fileno()
+        except asyncio.CancelledError:
+            theirs.close()
+            ours.setblocking(False)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.get_running_loop().sock_recv(ours, 1), _DYING_SECONDS)
+            raise
 
 
 async def end(process: asyncio.subprocess.Process, grace: float) -> None:
