@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from harness import poll
+from harness import poll, processes_with
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -216,8 +216,9 @@ def test_a_task_that_was_taken_over_can_only_be_handed_back():
     assert next_steps(item, "sagent ", afar=False) == "sagent feed approve f1 (hand back)"
 
 
+@pytest.mark.needs("setsid")
 async def test_a_cancelled_program_is_waited_for_with_all_that_it_started(tmp_path):
-    script = f"(trap '' TERM; touch {tmp_path}/begun; sleep 0.2; touch {tmp_path}/ended) & wait"
+    script = f"setsid sh -c 'touch {tmp_path}/begun; sleep 0.2; touch {tmp_path}/ended' & wait"
     running = asyncio.create_task(processes.run(["sh", "-c", script], os.environ))
     await asyncio.to_thread(poll, (tmp_path / "begun").exists)
 
@@ -225,3 +226,15 @@ async def test_a_cancelled_program_is_waited_for_with_all_that_it_started(tmp_pa
     await asyncio.wait([running])
 
     assert (tmp_path / "ended").exists()
+
+
+@pytest.mark.needs("bwrap")
+async def test_a_sandbox_that_is_cancelled_as_it_starts_leaves_no_process():
+    argv = ["bwrap", "--unshare-all", "--die-with-parent", "--as-pid-1", "--ro-bind", "/", "/", "sleep", "7401"]
+    for moment in range(40):
+        running = asyncio.create_task(processes.run(argv, os.environ))
+        await asyncio.sleep(moment / 5000)
+        running.cancel()
+        await asyncio.wait([running])
+
+    assert poll(lambda: not processes_with("7401"))

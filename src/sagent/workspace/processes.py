@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from sagent.errors import SagentError
 
@@ -54,15 +54,13 @@ async def run(
             given.seek(0)
         async with _outliving() as witness:
             try:
-                process = await asyncio.create_subprocess_exec(
-                    *argv,
+                process = await spawn(
+                    argv,
                     env=env,
-                    cwd="/",
                     stdin=given if isinstance(stdin, bytes) else stdin,
                     stdout=stdout or output,
                     stderr=errors,
                     pass_fds=(*keep_open, witness),
-                    start_new_session=True,
                 )
             except FileNotFoundError:
                 raise SagentError(f"{argv[0]} is not installed.", "Install it, or put it on your PATH.") from None
@@ -91,14 +89,36 @@ async def _outliving() -> AsyncIterator[int]:
             raise
 
 
+async def spawn(argv: Sequence[str | Path], **options: Any) -> asyncio.subprocess.Process:
+    """As the leader of a group. Cancelled meanwhile, asyncio would kill only the leader."""
+    starting = asyncio.create_task(asyncio.create_subprocess_exec(*argv, cwd="/", start_new_session=True, **options))
+    try:
+        return await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        with suppress(OSError):
+            await end(await starting, 0)
+        raise
+
+
 async def end(process: asyncio.subprocess.Process, grace: float) -> None:
     """Wait for a process that leads its own group, and after the grace end the group."""
-    for stronger in (signal.SIGTERM, signal.SIGKILL):  # on SIGTERM git removes its lock files
-        with suppress(TimeoutError):
-            async with asyncio.timeout(grace):
-                await process.wait()
-                return
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, stronger)
-        grace = 1
+    if await _ends_within(process, grace):
+        return
+    try:
+        _signal_group(process, signal.SIGTERM)  # on which git removes its lock files
+        await _ends_within(process, 1)
+    finally:
+        _signal_group(process, signal.SIGKILL)  # a sandbox's process 1 ignores the other, and may outlive its leader
     await process.wait()
+
+
+async def _ends_within(process: asyncio.subprocess.Process, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await process.wait()
+    return process.returncode is not None
+
+
+def _signal_group(process: asyncio.subprocess.Process, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from sagent.errors import SagentError
 from sagent.text import one_line, readable_output, storable
 from sagent.workspace.locks import inherited_lock
-from sagent.workspace.processes import end
+from sagent.workspace.processes import end, spawn
 from sagent.workspace.sandbox.view import Sandbox, View
 from sagent.workspace.toolchains import own_python
 
@@ -81,16 +81,7 @@ class Session:
                 passed = [their_calls.fileno(), their_listeners.fileno(), lock]
                 argv = sandbox.wrap([str(own_python()), "-I", "-S", str(runner), *map(str, passed)], view)
                 null = asyncio.subprocess.DEVNULL
-                process = await asyncio.create_subprocess_exec(
-                    *argv,
-                    env=env,
-                    cwd="/",
-                    stdin=null,
-                    stdout=null,
-                    stderr=errors,
-                    pass_fds=passed,
-                    start_new_session=True,
-                )
+                process = await spawn(argv, env=env, stdin=null, stdout=null, stderr=errors, pass_fds=passed)
             their_calls.close()
             session = cls(process, listeners)
             try:
