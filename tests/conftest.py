@@ -24,7 +24,6 @@ FAILED = pytest.StashKey[bool]()
 
 def pytest_addoption(parser):
     parser.addoption("--on-machine", action="store_true", help="Run the tasks of every world on another machine.")
-    parser.addoption("--long", action="store_true", help="Run the tests that take minutes too.")
 
 
 def pytest_configure(config):
@@ -57,8 +56,6 @@ def pytest_runtest_makereport(item):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("here") and item.config.getoption("on_machine"):
         pytest.skip("it is about the daemon's own machine")
-    if item.get_closest_marker("long") and not item.config.getoption("long"):
-        pytest.skip("it runs with --long")
     for marker in item.iter_markers("needs"):
         for program in (program for program in marker.args if not shutil.which(program)):
             (pytest.fail if os.environ.get("SAGENT_TEST_EVERYTHING") else pytest.skip)(f"{program} is not installed")

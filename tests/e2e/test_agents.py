@@ -23,6 +23,7 @@ def log_of(world, id="t1"):
 
 
 @pytest.mark.needs("opencode")
+@pytest.mark.slow
 def test_real_opencode_finishes_a_task_in_the_sandbox_that_is_checked_and_merged(world, endpoint):
     def answers(request):
         if not request.tools:

@@ -115,7 +115,7 @@ class Chaos:
 
 
 @pytest.mark.timeout(2400)
-@pytest.mark.parametrize("kills", [2, pytest.param(200, marks=pytest.mark.long)])
+@pytest.mark.parametrize("kills", [pytest.param(8, marks=pytest.mark.slow), pytest.param(200, marks=pytest.mark.long)])
 def test_nothing_is_lost_doubled_or_left_behind(world, tmp_path, kills):
     world.configure(CONFIG)
     world.repo.commit({".sagent.toml": 'setup = "echo s > made"\ncheck = "test -e made && ls *.job"\n', "z.job": ""})

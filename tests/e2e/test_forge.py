@@ -11,7 +11,7 @@ from test_relay import Relay
 
 from sagent.scripted.script import call
 
-pytestmark = [pytest.mark.needs("gitea"), pytest.mark.xdist_group("gitea")]
+pytestmark = [pytest.mark.slow, pytest.mark.needs("gitea"), pytest.mark.xdist_group("gitea")]
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def files_in(project, number):
     ]
 
 
-@pytest.mark.parametrize("goes_down", [pytest.param(False, marks=pytest.mark.long), True])
+@pytest.mark.parametrize("goes_down", [False, True])
 def test_an_issue_becomes_a_pull_request_that_is_seen_through_to_its_merge(world, project, goes_down):
     relay = Relay(world)
     relay.join()
@@ -80,6 +80,9 @@ def test_an_issue_becomes_a_pull_request_that_is_seen_through_to_its_merge(world
     project.review("eve", 3, "It lacks backdoor")
     project.review("ana", 3, "It lacks docs")
     up()
+    poll(lambda: "docs" in files_in(project, 3))
+    if "lint" not in files_in(project, 3):  # the review's fix was pushed first, so CI has run again
+        project.fail_check(3, "CI lacks lint")
     poll(lambda: files_in(project, 3) == ["docs", "lint"] and world.wait("t1")["state"] == "ready")
     poll(lambda: len(project.said_in(3)) >= 2 - goes_down)
     assert first in [commit["sha"] for commit in project.get("pulls/3/commits")] and world.feed() == []

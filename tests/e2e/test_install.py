@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.cold
 
 
+@pytest.mark.slow
 def test_a_wheel_holds_everything(world, monkeypatch):
     venv, uv = world.root / "venv", [sys.executable, "-m", "uv", "--quiet", "--offline", "--no-cache"]
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", world.root], cwd=ROOT, check=True)

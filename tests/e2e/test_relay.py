@@ -412,6 +412,7 @@ def test_a_connection_that_has_gone_deaf_is_noticed(world, monkeypatch):
         asyncio.run(Line(cable.url, "any", {}).parcels("take", ack=0, wait=0.1))
 
 
+@pytest.mark.slow
 def test_through_kills_and_cuts_no_message_is_lost_doubled_or_reordered(world):
     """SAGENT_TEST_MESSAGES=5000 makes it the long run."""
     count, chance = int(os.environ.get("SAGENT_TEST_MESSAGES", 600)), random.Random(7)

@@ -171,6 +171,7 @@ def test_both_workers_and_the_dashboard_hear_of_a_conflict_before_either_finishe
     poll(lambda: not world.show("t1")["conflicts"])
 
 
+@pytest.mark.slow
 def test_eight_tasks_on_one_file_land_through_the_queue_each_checked_on_the_one_before(world):
     lines = "".join(f"value{n} = 0\n\n\n" for n in range(9))
     world.repo.commit({"values.py": lines, ".sagent.toml": 'check = "test $(grep -c 1$ values.py) -lt 9"'})

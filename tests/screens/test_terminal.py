@@ -95,6 +95,7 @@ def test_first_run_chat_paste_resize_merge_and_leaving(world, terminal):
         terminal.sees("Nothing needs you.", "Fix add")
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_key_and_leaves_nothing(world, terminal):
     world.endpoint.script = lambda request: Answer("This is not the demo's endpoint.")
     scratch = world.root / "tmp"
