@@ -33,18 +33,20 @@ def commands(nodes):
         )
 
 
-def scaling():
+def scaling(count, seconds):
+    """All share this machine's cores, so what a task computes, as opposed to waits, gets no faster."""
+
     def finish(label):
-        ids = [world.direct.call("tasks.start", text="Wait", on=label)["id"] for _ in range(32)]
+        ids = [world.direct.call("tasks.start", text="Wait", on=label)["id"] for _ in range(count)]
         poll(lambda: world.show(ids[-1])["state"] == "done", 600)
         assert {world.wait(id)["state"] for id in ids} == {"done"}
 
     with fresh_world() as world, Nats(world.root) as nats:
-        world.worker("Wait", call("bash", command="sleep 5", wait=60), bash("true"), done())
+        world.worker("Wait", call("bash", command=f"sleep {seconds}", wait=60), bash("true"), done())
         for number in range(4):
             nats.machine(world, f"m{number}", "--slots", "2", "--label", "pool")
         one, four = (timed(lambda label=label: finish(label)) for label in ("m0", "pool"))
-        row("32 tasks that wait 5 s, on one machine with 2 slots", one, "s")
+        row(f"{count} tasks that wait {seconds} s, on one machine with 2 slots", one, "s")
         row("The same on four", four, "s")
         row("The share of the time that four need", four / one, "", round(1 / 3.5, 3))
 
@@ -52,4 +54,5 @@ def scaling():
 if __name__ == "__main__":
     commands(1)
     commands(3)
-    scaling()
+    scaling(32, 5)
+    scaling(16, 10)
