@@ -11,6 +11,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
+from sagent.errors import SagentError
 from sagent.paths import Home, fingerprint, replace_file
 
 _KEYRING_SECONDS = 10
@@ -45,6 +46,18 @@ class Vault:
         if name not in index:
             return None
         return index[name] or await self._keyring(env, "get_password", name)
+
+    async def require(
+        self, name: str, env: Mapping[str, str], subject: str, fix: str, error: type[SagentError] = SagentError
+    ) -> str:
+        """`subject` begins the complaint, as in "Its token is". `fix` is for one that is not kept here."""
+        try:
+            value = await self.fetch(name, env)
+        except KeyringUnavailable as reason:
+            raise error(f"{subject} in the keyring, but {reason}.", "Unlock it.") from None
+        if not value:
+            raise error(f"{subject} not on this machine.", fix)
+        return value
 
     async def forget(self, name: str, env: Mapping[str, str]) -> None:
         if self.is_in_keyring(name):

@@ -19,7 +19,6 @@ from sagent.intake.listening import Listening
 from sagent.protocol import Json
 from sagent.records import FeedItem
 from sagent.team import Channel
-from sagent.vault import KeyringUnavailable
 from sagent.waking import deadline_or_wake
 from sagent.worker.control import Control
 from sagent.worker.services import Services
@@ -205,12 +204,13 @@ class Channeling:
                 self._store.feed.close_key(f"channel:{name}", "mended")
 
     async def _tokens(self, channel: Channel) -> list[str]:
-        try:
-            tokens = await self._services.vault.fetch(channel.vault_name, self._services.settings.env)
-        except KeyringUnavailable as reason:
-            raise Unauthorised(f"Its token is in the keyring, but {reason}.", "Unlock it.") from None
-        if not tokens:
-            raise Unauthorised("Its token is not on this machine.", "Give it again with `sagent channel add`.")
+        tokens = await self._services.vault.require(
+            channel.vault_name,
+            self._services.settings.env,
+            "Its token is",
+            "Give it again with `sagent channel add`.",
+            Unauthorised,
+        )
         return tokens.split()
 
     def _setting(self, channel: Channel, tokens: list[str]) -> Setting:

@@ -21,7 +21,6 @@ from sagent.remote.connection import Connection
 from sagent.remote.invitation import Invitation, checked_name
 from sagent.remote.link import Link
 from sagent.text import counted, listed
-from sagent.vault import KeyringUnavailable
 from sagent.worker import moving, placing
 from sagent.worker.pool import Pool
 from sagent.worker.services import Services
@@ -72,12 +71,9 @@ class Dock:
 
     async def _invitation(self) -> Invitation:
         services, machine = self._services, self._store.machines.get(self._name)
-        try:
-            kept = await services.vault.fetch(machine.vault_name, services.settings.env)
-        except KeyringUnavailable as reason:
-            raise SagentError(f"Its keys are in the keyring, but {reason}.", "Unlock it.") from None
-        if not kept:
-            raise SagentError("Its keys are not on this machine.", "Invite it again.")
+        kept = await services.vault.require(
+            machine.vault_name, services.settings.env, "Its keys are", "Invite it again."
+        )
         return Invitation.of(kept)
 
     async def _on_hello(self, broker: Broker, invitation: Invitation, hello: bytes) -> bytes | None:

@@ -104,7 +104,7 @@ class Docking:
         fleet = self._services.fleet
         if to:
             return fleet.site_for(replace(task, on=to), self._services.settings_for(task))
-        others = (m for m in self._store.machines.all() if m.name in fleet.connections and m.name != task.machine)
+        others = (machine for machine in fleet.connected() if machine.name != task.machine)
         return task.on if any(m.answers_to(task.on) and fleet.may_use(m, task.repo) for m in others) else ""
 
     def _view(self, machine: Machine, tasks: list[Task]) -> Json:

@@ -36,7 +36,7 @@ class Patrol:
         store, config, fleet = self._store, self._services.settings.config, self._services.fleet
         for task in store.tasks.in_state(State.WAITING):
             machine = machine_awaited_by(self._services, task)
-            is_away = machine and not any(store.machines.get(name).answers_to(machine) for name in fleet.connections)
+            is_away = machine and not any(each.answers_to(machine) for each in fleet.connected())
             if not (store.feed.awaited_by(task.id) or awaits(store, task) or is_away):
                 log.info("%s waited on nothing", task.id)
                 with store.transaction():

@@ -13,7 +13,6 @@ from sagent.records import Origin, Sender
 from sagent.relay import codes
 from sagent.relay.wire import hashed
 from sagent.store.relaying import RELAY
-from sagent.vault import KeyringUnavailable
 from sagent.worker.control import Control
 from sagent.worker.services import Services
 
@@ -167,14 +166,12 @@ class Relaying:
         await self._link.run()
 
     async def _secret(self) -> bytes:
-        try:
-            secret = await self._vault.fetch(_SECRET, self._services.settings.env)
-        except KeyringUnavailable as reason:
-            raise SagentError(f"The relay's key is in the keyring, but {reason}.", "Unlock it.") from None
-        if not secret:
-            raise SagentError(
-                "The relay's key is not on this machine.", "Run `sagent relay disconnect`, and connect afresh."
-            )
+        secret = await self._vault.require(
+            _SECRET,
+            self._services.settings.env,
+            "The relay's key is",
+            "Run `sagent relay disconnect`, and connect afresh.",
+        )
         return bytes.fromhex(secret)
 
     def _show(self) -> None:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from sagent.errors import SagentError
 from sagent.intake.timing import in_short
 from sagent.text import one_line, storable
-from sagent.vault import KeyringUnavailable
 from sagent.watchers import Schedule
 from sagent.worker.services import Services
 from sagent.workspace.outside import run_outside
@@ -53,14 +52,13 @@ def vault_name(schedule: Schedule) -> str:
 
 async def _variables(services: Services, schedule: Schedule) -> dict[str, str]:
     if schedule.variables and schedule.name not in services.variables:
-        try:
-            kept = await services.vault.fetch(vault_name(schedule), services.settings.env)
-        except KeyringUnavailable as reason:
-            raise BrokenCheck(f"The check's variables are in the keyring, but {reason}.", "Unlock it.") from None
-        if not kept:
-            raise BrokenCheck(
-                "The check's variables are not on this machine.", "Remove the schedule, and add it again."
-            )
+        kept = await services.vault.require(
+            vault_name(schedule),
+            services.settings.env,
+            "The check's variables are",
+            "Remove the schedule, and add it again.",
+            BrokenCheck,
+        )
         services.variables[schedule.name] = json.loads(kept)
     return services.variables[schedule.name] if schedule.variables else {}
 

@@ -17,13 +17,11 @@ from sagent.records import Origin, Task
 from sagent.remote.link import Link
 from sagent.remote.tunnels import CHUNK, Tunnels
 from sagent.workspace.layout import Layout
-from sagent.workspace.proxy import Gate, Outlet
+from sagent.workspace.proxy import MOST_CONNECTIONS, Gate, Outlet
 from sagent.workspace.repository import Repository
 from sagent.workspace.session import Job
 from sagent.workspace.workspace import Workspace
 from sagent.workspace.worktree import Worktree
-
-_MOST_CONNECTIONS = 256
 
 
 class HostedWorkspace(Workspace):
@@ -96,7 +94,7 @@ class _Tunnelling:
             finally:
                 self._tunnels.discard(name)
 
-        if len(self._connections) == _MOST_CONNECTIONS:
+        if len(self._connections) == MOST_CONNECTIONS:
             return writer.close()
         self._connections.add(connection := self._link.spawn(carry(os.urandom(8).hex())))
         return connection.add_done_callback(self._connections.discard)

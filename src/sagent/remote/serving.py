@@ -33,6 +33,7 @@ _JOBS_KEPT, _QUICK_SECONDS = 200, 0.03
 class Serving:
     def __init__(self, home: Home, shell: dict[str, str], checkouts: Sequence[str], link: Link) -> None:
         self._home, self._shell, self._checkouts, self._link = home, shell, checkouts, link
+        self._mirrors = home.data / "mirrors"
         self._tunnels, self._mirroring = Tunnels(link), asyncio.Lock()
         self.workspaces: dict[str, HostedWorkspace] = {}
         link.verbs |= {
@@ -100,7 +101,7 @@ class Serving:
 
     async def mirror(self, repository: str, habits: Json) -> None:
         async with self._mirroring:
-            await packs.make_copy(self._home.data / "mirrors" / repository, self._shell, habits)
+            await packs.make_copy(self._mirrors / repository, self._shell, habits)
 
     async def tips(self, repository: str) -> list[str]:
         return await packs.tips_of(self._repo(repository))
@@ -110,7 +111,7 @@ class Serving:
 
     async def point(self, repository: str, refs: dict[str, str]) -> None:
         with suppress(SagentError):  # a branch's name may be in another's way; they only save sending
-            await packs.point(Repository(self._home.data / "mirrors" / repository, self._shell), refs)
+            await packs.point(Repository(self._mirrors / repository, self._shell), refs)
 
     # One of this machine's own checkouts
 
@@ -156,4 +157,4 @@ class Serving:
     def _repo(self, repository: str) -> Repository:
         if repository.startswith("/") and repository not in self._checkouts:
             raise SagentError(f"{self._link.name} no longer shares {repository}.", "Join it again with that --repo.")
-        return Repository(self._home.data / "mirrors" / repository, self._shell)
+        return Repository(self._mirrors / repository, self._shell)

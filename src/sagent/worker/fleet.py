@@ -38,9 +38,12 @@ class Fleet:
             raise MachineAway(name)
         return self.connections[name]
 
+    def connected(self) -> list[Machine]:
+        return [machine for machine in self._store.machines.all() if machine.name in self.connections]
+
     def bound_to(self, machine: Machine, tasks: list[Task] | None = None) -> list[Task]:
         """The open tasks that are on it, and those for a label that no other machine in reach has."""
-        others = [m for m in self._store.machines.all() if m.name != machine.name and m.name in self.connections]
+        others = [other for other in self.connected() if other.name != machine.name]
         return [
             task
             for task in (self._store.tasks.elsewhere() if tasks is None else tasks)

@@ -14,7 +14,7 @@ from sagent.worker.waiting import wake
 def place(services: Services, ids: Iterable[str], busy: Counter[str]) -> Iterator[tuple[str, str]]:
     """For those of these tasks that can start elsewhere now, the machine. `busy` is the slots in use on each."""
     store, fleet = services.store, services.fleet
-    machines = [machine for machine in store.machines.all() if machine.name in fleet.connections]
+    machines = fleet.connected()
     for task in map(store.tasks.get, ids):
         free = [machine for machine in machines if task.read_only or busy[machine.name] < machine.announced.slots]
         if not task.site and (not task.repo or fleet.why_only_here(task, services.settings_for(task))):
@@ -40,7 +40,7 @@ def wake_stranded(store: Store) -> None:
 
 def open_sites(services: Services, busy: Counter[str]) -> tuple[set[str], int]:
     """The names and labels of the machines with a free slot, and how many those have."""
-    machines = (m for m in services.store.machines.all() if m.name in services.fleet.connections)
+    machines = services.fleet.connected()
     free = {machine: slots for machine in machines if (slots := machine.announced.slots - busy[machine.name]) > 0}
     return {site for machine in free for site in (machine.name, *machine.announced.labels)}, sum(free.values())
 

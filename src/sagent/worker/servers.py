@@ -19,7 +19,7 @@ from sagent.records import Secret
 from sagent.servers import Launch, Server, ServerTool
 from sagent.store import Store
 from sagent.toolbox import launching
-from sagent.vault import KeyringUnavailable, Vault
+from sagent.vault import Vault
 
 if TYPE_CHECKING:
     from sagent.toolbox.connection import Connection
@@ -124,12 +124,9 @@ class Servers:
         return connection
 
     async def _launch_of(self, server: Server) -> Launch:
-        try:
-            kept = await self._vault.fetch(server.vault_name, self._access.settings.env)
-        except KeyringUnavailable as reason:
-            raise SagentError(f"How {server.name} starts is in the keyring, but {reason}.", "Unlock it.") from None
-        if not kept:
-            raise SagentError(f"How {server.name} starts is not on this machine.", "`sagent mcp add` it again.")
+        kept = await self._vault.require(
+            server.vault_name, self._access.settings.env, f"How {server.name} starts is", "`sagent mcp add` it again."
+        )
         return TypeAdapter(Launch).validate_json(kept)
 
     async def _stop_when_idle(self, name: str) -> None:

@@ -23,7 +23,7 @@ Reader = asyncio.StreamReader
 Writer = asyncio.StreamWriter
 
 _CONNECT_SECONDS = 30
-_MOST_CONNECTIONS = 256  # for each task, so that none can use up the daemon's descriptors
+MOST_CONNECTIONS = 256  # for each task, so that none can use up the daemon's descriptors
 _HOP_HEADERS = (b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive", b"upgrade")
 _REQUEST_LINE = re.compile(rb"[A-Z]{3,9} /")
 _HOST_NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,20}")
@@ -121,7 +121,7 @@ class Proxy:
         async def serve() -> None:
             with ExitStack() as closing, suppress(OSError, h11.ProtocolError, asyncio.IncompleteReadError, zlib.error):
                 closing.callback(writer.close)
-                if len(self._connections) <= _MOST_CONNECTIONS:
+                if len(self._connections) <= MOST_CONNECTIONS:
                     await handle(reader, writer, closing)
 
         self._connections.add(connection := asyncio.create_task(serve()))
