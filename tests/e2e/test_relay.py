@@ -304,6 +304,7 @@ def test_a_tampered_replayed_or_other_mailboxs_message_is_refused(world):
     world.client().stop()
     send_all(foreign, ["for another mailbox"])
     ((others,),) = relay.sql("SELECT body FROM parcels")
+    relay.sql("DELETE FROM parcels")  # or the daemon may rightly take it before it leaves that mailbox
     world.ask("relay.disconnect")
     token = relay.join()
     relay.pair("ana", "member")
