@@ -181,7 +181,7 @@ class Model:
                 answer += call("tell_task", task=self.tasks[line.job], text=line.text, request=id)
             elif line.kind == "stop":
                 answer += call("stop_task", task=self.tasks[line.job], request=id)
-        return answer
+        return answer + call("end_turn") if answer.calls and not self.waiting else answer
 
     def stop_behind(self, id, request):
         """A stop has no number. It reaches the Router only if it outruns the start of its thread's task."""

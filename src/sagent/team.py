@@ -91,6 +91,7 @@ class Outgoing:
     place: Place
     text: str  # empty: a reaction to the place's post
     task: str | None = None
+    revises: bool = False  # it takes the place of its task's last such post there, if nobody has answered that
     parts_sent: int = 0
     begun: str = ""  # when the next part was last tried, if it may have got there
     failures: int = 0

@@ -314,3 +314,41 @@ def test_setting_up_is_guided_and_what_is_wrong_is_named(world):
         assert "Message Content Intent" in poll(world.feed)[0]["text"]
         world.run("channel", "remove", "discord")
         assert (world.feed(), discord.token in (world.home / "state/keys.json").read_text()) == ([], False)
+
+
+def test_a_revised_result_is_written_over_an_offer_that_the_owner_has_not_answered(world, chat):
+    def offers():
+        return [re.search(r"approve (f\d+)", post.text)[1] for post in chat.posts if "approve f" in post.text]
+
+    def follow_up(item):
+        chat.say("ana", "And more", thread=asked)
+        poll(lambda: offers()[-1] == item)
+
+    world.worker("Fix", lambda r: done(f"Step {r.step}.") if r.step % 2 else bash("echo x >> calc.py"))
+    world.route(lambda _: call("start_task", title="Fix") + call("end_turn"))
+    asked = chat.say("ana", f"{chat.mention} fix it")
+    poll(offers)
+
+    follow_up("f2")
+    assert (offers(), len(chat.posts), len(world.router_requests)) == (["f2"], 3, 1)
+    chat.say("olga", "approve f1", where=chat.direct("olga"))
+    assert "no longer open" in texts(chat, 4)[3]
+    follow_up("f3")
+    chat.may_edit = False
+    follow_up("f4")
+    assert offers() == ["f2", "f3", "f4"]
+
+
+def test_the_router_may_end_its_turn_early_only_when_nothing_is_left_to_read_or_say(world, slack):
+    def refusal(answer, ask):
+        world.route(lambda _: answer + call("end_turn"), then="")
+        turns = len(world.router_requests)
+        ask()
+        return poll(lambda: world.router_requests[turns + 1 :])[0].turns[-1].text
+
+    def mention():
+        slack.say("ana", f"{slack.mention} do it")
+
+    assert "other results" in refusal(call("stop_task", task="t9"), mention)
+    assert "has had no answer" in refusal(Answer(), mention)
+    assert "the terminal" in refusal(call("start_task", title="Look"), lambda: world.run("send", "look"))

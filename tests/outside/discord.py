@@ -253,6 +253,11 @@ class Discord(Chat):
                 return [self._shown(history[id], self.has_content_intent) for id in reversed(ids)]
             case ["GET", "channels", _, "messages", id]:
                 return self._shown(find(history, id, 10008, "Message"), self.has_content_intent)
+            case ["PATCH", "channels", _, "messages", id]:
+                message = find(history, id, 10008, "Message") if self.may_edit else find({}, id, 10008, "Message")
+                self.pings += pings_in(args["content"], args.get("allowed_mentions"))
+                message["content"] = self._revise(id, args["content"])
+                return message
             case ["POST", "channels", _, "messages"]:
                 return await self._post(request, channel, args)
             case ["POST", "channels", where, "messages", id, "threads"]:

@@ -60,7 +60,7 @@ class Chat:
 
     def __init__(self):
         self.posts, self.reactions, self.pings, self.violations = [], [], [], []
-        self.connections = 0
+        self.connections, self.may_edit = 0, True
         self._app = web.Application()
         self._sockets = []
         self._next_limit, self._limited_until, self._loses_answer = None, 0, False
@@ -121,6 +121,10 @@ class Chat:
             yield socket
         finally:
             self._sockets = [other for other in self._sockets if other is not socket]
+
+    def _revise(self, id, text):
+        next(post for post in self.posts if post.id == id).text = text
+        return text
 
     def _seconds_to_wait(self):
         """How long the post that has just come must wait; 0 lets it through."""

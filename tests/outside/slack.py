@@ -231,6 +231,14 @@ class Slack(Chat):
         self.posts.append(SimpleNamespace(id=message["ts"], where=where, thread=thread, text=text, raw=args))
         return {"channel": where, "ts": message["ts"], "message": message}
 
+    async def _on_chat_update(self, args):
+        if (message := self._messages(args.get("channel")).get(args.get("ts"))) is None:
+            raise Refusal("message_not_found")
+        if not self.may_edit:
+            raise Refusal("edit_window_closed")
+        message["text"] = self._revise(args["ts"], args["text"])
+        return {"channel": args["channel"], "ts": args["ts"], "text": args["text"]}
+
     async def _on_reactions_add(self, args):
         if (ts := args.get("timestamp")) not in self._messages(args.get("channel")):
             raise Refusal("message_not_found")

@@ -24,6 +24,7 @@ from sagent.web import download, trust_of
 
 logging.getLogger("hikari").setLevel(logging.CRITICAL + 1)  # what fails is raised, and said once
 
+_NO_PINGS: dict[str, Any] = dict.fromkeys(("mentions_everyone", "user_mentions", "role_mentions"), False)
 _INTENTS = hikari.Intents.GUILD_MESSAGES | hikari.Intents.DM_MESSAGES | hikari.Intents.MESSAGE_CONTENT
 _OVERLAP = timedelta(seconds=60)
 _SPARE_STARTS = 100  # at none, Discord resets the token
@@ -104,9 +105,13 @@ class Discord:
     async def send(self, place: Place, text: str) -> str:
         room = await self._room_of(place, title=one_line(text, _LONGEST_TITLE))
         async with self._rest() as rest:
-            quiet: dict[str, Any] = dict.fromkeys(("mentions_everyone", "user_mentions", "role_mentions"), False)
-            made = await rest.create_message(room, text, flags=hikari.MessageFlag.SUPPRESS_EMBEDS, **quiet)
+            made = await rest.create_message(room, text, flags=hikari.MessageFlag.SUPPRESS_EMBEDS, **_NO_PINGS)
         return f"{room}/{made.id}"
+
+    async def revise(self, post: str, text: str) -> None:
+        async with self._rest() as rest:
+            room, message = map(int, post.split("/"))
+            await rest.edit_message(room, message, text, **_NO_PINGS)
 
     async def acknowledge(self, place: Place) -> None:
         async with self._rest() as rest:

@@ -136,6 +136,9 @@ class Forge(ABC):
         made = await self.api.write("POST", f"{self.repo}/issues/{place.thread}/comments", body=self._signed(text))
         return f"issues/comments/{made['id']}"
 
+    async def revise(self, post: str, text: str) -> None:
+        raise Rejected("A forge has no direct messages.")
+
     async def acknowledge(self, place: Place) -> None:
         subject = place.post if re.match("issues|pulls", place.post) else f"issues/{place.thread}"
         await self.api.write("POST", f"{self.repo}/{subject}/reactions", content="eyes")

@@ -133,6 +133,10 @@ class Slack:
         options = {"unfurl_links": "false", "unfurl_media": "false"} | ({"thread_ts": thread} if thread else {})
         return f"{where}/{(await self._call('chat.postMessage', channel=where, text=text, **options))['ts']}"
 
+    async def revise(self, post: str, text: str) -> None:
+        where, _, ts = post.partition("/")
+        await self._call("chat.update", channel=where, ts=ts, text=text, parse="none")  # it is not the default here
+
     async def acknowledge(self, place: Place) -> None:
         where, _, post = place.post.partition("/")
         await self._call("reactions.add", channel=where, timestamp=post, name="eyes")

@@ -99,6 +99,9 @@ class Transport(Protocol):
     async def send(self, place: Place, text: str) -> str:
         """One try, never repeated. Returns the post's id."""
 
+    async def revise(self, post: str, text: str) -> None:
+        """A direct message of its own, by its id."""
+
     async def acknowledge(self, place: Place) -> None: ...
 
     async def aclose(self) -> None: ...

@@ -14,6 +14,7 @@ from sagent.errors import SagentError, explained
 from sagent.records import Phase, State
 from sagent.store.index import Index
 from sagent.worker.services import Services
+from sagent.workspace.folders import delete_discarded
 from sagent.workspace.processes import run
 
 log = logging.getLogger(__name__)
@@ -78,6 +79,7 @@ class Housekeeping:
 
     async def _sweep(self) -> None:
         keep, spills = self._services.settings.config.keep, self._store.spills
+        delete_discarded(self._services.home.work)
         for task in self._store.tasks.in_state(*(state for state in State if state.is_open and not state.under_way)):
             # With no branch (a scratch folder, say) the worktree is the only place where the work is.
             if task.worktree and task.branch and not task.phase and self._is_older(task.updated, keep.worktree_days):

@@ -48,11 +48,15 @@ class Delivery:
         """The next part of it."""
         store, transport, place = self._store, self._transport, outgoing.place
         parts = split(transport.harmless(self._services.access.mask(outgoing.text)), transport.longest) or ["…"]
-        if not (id := await self._made_before(outgoing, parts[outgoing.parts_sent])):
+        is_revisable = outgoing.revises and len(parts) == 1
+        id = await self._made_before(outgoing, parts[outgoing.parts_sent])
+        if not (id := id or (await self._revised(outgoing, parts[0]) if is_revisable else None)):
             outgoing = store.outbox.update(number, outgoing, begun=now())
             id = await transport.send(place, parts[outgoing.parts_sent])
         with store.transaction():
             store.outbox.note_posted(self._channel, id)
+            if is_revisable:
+                store.outbox.note_revisable(outgoing, id)
             store.outbox.update(number, outgoing, begun="", failures=0, parts_sent=outgoing.parts_sent + 1)
             if outgoing.parts_sent + 1 >= len(parts):
                 store.outbox.done_with(number)
@@ -60,6 +64,14 @@ class Delivery:
                 what = f"in {place}: {one_line(outgoing.text, 100)}"
                 tiers.record(store, "post", what, "the channel", task, "sent")
         await asyncio.sleep(transport.spacing)
+
+    async def _revised(self, outgoing: Outgoing, text: str) -> str | None:
+        """Which disturbs nobody, and can be repeated."""
+        if id := self._store.outbox.revised_by(outgoing):
+            with suppress(Rejected):  # it has been deleted, or is too old
+                await self._transport.revise(id, text)
+                return id
+        return None
 
     async def _made_before(self, outgoing: Outgoing, text: str) -> str | None:
         """Each post's id is kept, so one of ours with an unknown id is the last try, if it has much the same words."""

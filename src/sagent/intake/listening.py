@@ -61,7 +61,9 @@ class Listening:
         with self._store.transaction():
             for digest, post in new.items():
                 member = member_behind(self._store, self._channel, post)
-                is_command = member and member.is_owner and post.is_direct and command_in(post.text)
+                if is_private := member and member.is_owner and post.is_direct:  # they have seen what is there
+                    self._store.outbox.revise_no_more(name)
+                is_command = is_private and command_in(post.text)
                 at = datetime.fromisoformat(post.at).astimezone().isoformat(timespec="milliseconds")
                 if relaying.is_new(digest):
                     arrival = Arrival(name, post.key, at, "command" if is_command else "post", {}, post)

@@ -1,5 +1,6 @@
 """One run of a schedule. Its record, its task or feed item, and the next due time commit together."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,6 @@ from sagent.errors import SagentError, StorageError, explained
 from sagent.intake import digest, timing, watches
 from sagent.intake.checking import Checked, news_in, run_check
 from sagent.records import FeedItem, Task
-from sagent.store.watching import Files
 from sagent.text import clip, one_line, storable
 from sagent.watchers import Schedule, ScheduleRun
 from sagent.worker import dispatch
@@ -36,7 +36,7 @@ class Running:
         self._services, self._store, self._control = services, services.store, control
         self._schedule, self._key, self._run = schedule, key, run
         self._state: dict[str, Any] = {"tries": 0}
-        self._files: Files | None = None
+        self._files = ""  # packed, if any has changed
         self._changed: dict[str, str] = {}
 
     async def go(self, next_due: Callable[[], dict[str, Any]] = dict) -> ScheduleRun | None:
@@ -54,7 +54,7 @@ class Running:
                 self._store.schedules.record(self._key, self._run)
             if act and self._run.outcome in ("nothing_new", "woke") and schedule.is_broken:
                 self._recover()
-            if self._files is not None and self._changed and self._run.outcome != "failed":
+            if self._files and self._run.outcome != "failed":
                 self._store.schedules.keep_files(schedule.name, self._files)
             self._store.schedules.update(schedule.name, **self._state, **next_due())
         return self._run if act else None
@@ -68,13 +68,14 @@ class Running:
         if schedule.digest:
             return self._brief
         if schedule.timing.kind == "watch":
-            self._files, before = await watches.files_under(schedule), self._store.schedules.files(schedule.name)
-            self._changed = watches.changes_between(before, self._files, schedule.timing.value)
+            files, before = await watches.files_under(schedule), await self._store.schedules.files(schedule.name)
+            self._changed = await asyncio.to_thread(watches.changes_between, before, files, schedule.timing.value)
+            self._files = await self._store.schedules.packed(files) if self._changed else ""
             if run.due and not self._changed:
                 return None
         changes = storable("\n".join(f"{how} {path}" for path, how in self._changed.items()))
         if not schedule.check:
-            is_idle = self._files is not None and not (changes or schedule.prompt)
+            is_idle = schedule.timing.kind == "watch" and not (changes or schedule.prompt)
             return _nothing_new if is_idle else await self._wake("These files changed", changes)
         with self._store.transaction(durable=False):
             self._store.schedules.update(schedule.name, tries=schedule.tries + 1)

@@ -59,13 +59,14 @@ class Echoes:
 
     async def damp(self, store: Store, schedule: Schedule, seconds_run: float) -> None:
         with suppress(SagentError):
-            files, seen = await files_under(schedule), store.schedules.files(schedule.name)
+            files, seen = await files_under(schedule), await store.schedules.files(schedule.name)
             self._counts = Counter({name: self._counts[name] + 1 for name in files if files[name] != seen.get(name)})
             if own := {name: files[name] for name, count in self._counts.items() if count >= _CERTAIN}:
                 cause = f"The check of {schedule.name} seems to write {listed(list(own))}, which it also watches."
                 text = f"{cause} It was not run again for that.\nHave git ignore it, or write it elsewhere."
+                packed = await store.schedules.packed(seen | own)
                 with store.transaction():
-                    store.schedules.keep_files(schedule.name, seen | own)
+                    store.schedules.keep_files(schedule.name, packed)
                     store.feed.open(
                         f"echo:{schedule.name}", FeedItem(kind="notice", text=storable(text), schedule=schedule.name)
                     )

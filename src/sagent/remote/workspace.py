@@ -18,14 +18,14 @@ from sagent.records import Checkpoint, Task
 from sagent.remote import packs
 from sagent.remote.connection import Connection
 from sagent.remote.link import Body
-from sagent.workspace import archives
+from sagent.workspace import archives, folders
 from sagent.workspace.keeper import Snapshot
 from sagent.workspace.layout import Layout
 from sagent.workspace.proxy import Gate, Proxy
 from sagent.workspace.repository import Repository
 from sagent.workspace.session import KILLED, Job
 from sagent.workspace.workspace import Workspace
-from sagent.workspace.worktree import mask_files, remove_folder
+from sagent.workspace.worktree import mask_files
 
 
 @dataclass(frozen=True)
@@ -176,7 +176,7 @@ class RemoteWorkspace(Workspace):
         with suppress(MachineAway):  # when it returns, then
             await self._connection.link.call("remove", workspace=self._description())
         if not self.layout.worktree.exists():  # else the task has been moved here, and the folder is its own
-            await remove_folder(self.layout.root)
+            await folders.remove(self.layout.root)
 
     async def catch_up(self) -> None:
         """Send what the next call may need."""

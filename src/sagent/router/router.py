@@ -130,11 +130,10 @@ class Router:
         try:
             if any(message.resumes > _MOST_RESUMES for message in read):
                 raise LimitReached(f"This message was given up on after {_MOST_RESUMES} restarts.", "Send it again.")
-            if not read or self._history.awaits_reply:  # else a crash came between the reply and its delivery
-                await self._agent.run()
-                if unanswered := self._left_in_silence():
-                    self._reminder = _REMINDER.format(", ".join(unanswered))
-                    await self._agent.run()
+            is_due = not read or self._history.awaits_reply  # else a crash came between the reply and its delivery
+            if is_due and await self._last_words() and (unserved := self._tools.unserved()):
+                self._reminder = _REMINDER.format(", ".join(unserved))
+                await self._last_words()
         except (Outage, StorageError):
             raise
         except Exception as error:  # noqa: BLE001
@@ -144,12 +143,12 @@ class Router:
             spoken = [entry.text.strip() for entry in (*_open_turn(earlier), last) if isinstance(entry, Reply)]
             self._answer("\n\n".join(filter(None, spoken)))
 
-    def _left_in_silence(self) -> list[str]:
-        """The messages from channels that nothing was done for, if the Router has spoken to the terminal instead."""
-        read, acted_for = self._store.messages.unanswered("read"), self._tools.acted_for
-        served = {message.thread for message in read if message.reply or message.id in acted_for}
-        has_spoken = bool(self._history.entries[-1].text.strip())
-        return [message.id for message in read if message.place and message.thread not in served and has_spoken]
+    async def _last_words(self) -> str:
+        """In the transcript every turn ends with a reply, so one that `end_turn` has spared is empty."""
+        if reply := await self._agent.run():
+            return reply.text.strip()
+        self._history.record(lambda: [Reply("")])
+        return ""
 
     def _answer(self, text: str, failed: bool = False) -> Message:
         self._tools.acted_for.clear()
@@ -197,6 +196,7 @@ class Router:
 
     def on_reply(self, reply: Reply) -> None:
         self._steps += 1
+        self._tools.to_be_read = len(reply.calls)
         if reply.calls and reply.text.strip():
             self.on_text("\n\n")
 

@@ -22,6 +22,7 @@ from sagent.worker.services import Services
 
 _MOST_RELATED = 5
 _RECENT_MESSAGES = 6  # with the replies
+_DIRTY = " The checkout has uncommitted edits, which it does not see: say so."
 
 
 class RouterTools:
@@ -29,12 +30,19 @@ class RouterTools:
         self._services, self._store, self._control = services, services.store, control
         self._authority = Authority(self._store)
         self.acted_for: set[str] = set()  # the messages of this turn
+        self.to_be_read = 0  # the calls of the last reply, less those that went just as they were meant to
 
     def all(self) -> list[Tool]:
         behind = RecallTools(self._store, self._authority.sight)
         changing = (self.start_task, self.tell_task, self.stop_task, self.reply, self.remember, self.propose)
         looking = [Tool(method, acts=False, looks=True) for method in (behind.recall, behind.search)]
-        return [*(Tool(method, acts=False) for method in changing), *looking]
+        return [*(Tool(method, acts=False) for method in (*changing, self.end_turn)), *looking]
+
+    def unserved(self) -> list[str]:
+        """This turn's messages from channels, in whose threads nothing has been said or done."""
+        read = self._store.messages.unanswered("read")
+        served = {message.thread for message in read if message.reply or message.id in self.acted_for}
+        return [message.id for message in read if message.place and message.thread not in served]
 
     async def start_task(
         self,
@@ -94,8 +102,8 @@ class RouterTools:
                 threads.subscribe(self._store, task, message.thread)
             held = self._set_going(task, message)
             where = f"in {self._store.repos.name_of(task.repo)}" if task.repo else "in a scratch folder (no repository)"
-            dirty = " The checkout has uncommitted edits, which it does not see: say so." if task.dirty else ""
-            return f"Started {task.id} {where}.{dirty}{held}"
+            dirty = _DIRTY if task.dirty and not message.is_shared else ""
+            return self._result(f"Started {task.id} {where}.", dirty + held)
 
         return Change(apply)
 
@@ -118,7 +126,7 @@ class RouterTools:
                 reached = self._attach(self._store.tasks.update(reached.id, threads=known), message)
             threads.note_steering(self._store, reached, message)
             said = f"Told {id}." if reached.id == id else f"{id} is merged, so {reached.id} was started to follow it."
-            return said + (self._set_going(reached, message) or threads.delay_of(self._store, id, key))
+            return self._result(said, self._set_going(reached, message) or threads.delay_of(self._store, id, key))
 
         return Change(apply)
 
@@ -126,7 +134,7 @@ class RouterTools:
         """Stop a task. Its work is kept."""
         message = self._authority.request(request)
         id = self._task(task, message, stopping=True).id
-        return Change(lambda _: f"Stopped {self._control.stop(id, message).id}.")
+        return Change(lambda _: self._result(f"Stopped {self._control.stop(id, message).id}."))
 
     async def reply(self, to: str, text: str) -> Change:
         """Answer a message that was not typed in the terminal, by its id. In a chat, 100 words at most."""
@@ -140,7 +148,7 @@ class RouterTools:
 
         def apply(key: str) -> str:
             self._store.messages.mark(message.id, reply=self._store.messages.reply(key, message, text).id)
-            return "Sent."
+            return self._result("Sent.")
 
         return Change(apply)
 
@@ -184,6 +192,25 @@ class RouterTools:
             return f"{asking.id} asks the person:\n{text}"
 
         return Change(apply)
+
+    async def end_turn(self) -> Change:
+        """Make no further call. Not for messages from the terminal."""
+
+        def apply(_: str) -> str:
+            if self.to_be_read > 1:
+                raise SagentError("Not yet: read the other results first.")
+            if not all(message.place for message in self._store.messages.unanswered("read")):
+                raise SagentError("Not yet: reply to the terminal, in plain text.")
+            if unserved := self.unserved():
+                raise SagentError(f"Not yet: {', '.join(unserved)} has had no answer.", "Use `reply`, or say nothing.")
+            return "Ended."
+
+        return Change(apply, ends_run=True)
+
+    def _result(self, said: str, remark: str = "") -> str:
+        if not remark:
+            self.to_be_read -= 1
+        return said + remark
 
     def _attach(self, task: Task, message: Message) -> Task:
         """The message may only answer a question about an earlier one, which had the files."""

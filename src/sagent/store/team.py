@@ -13,6 +13,7 @@ from sagent.store.database import Database
 from sagent.team import Channel, Member, Outgoing
 
 _CHANNEL, _MEMBER, _OUTGOING = TypeAdapter(Channel), TypeAdapter(Member), TypeAdapter(Outgoing)
+_MOST_REVISABLE = 100
 
 
 class Channels:
@@ -113,9 +114,11 @@ class Outbox:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def add(self, place: Place, text: str, key: str | None = None, task: str | None = None) -> None:
+    def add(
+        self, place: Place, text: str, key: str | None = None, task: str | None = None, revises: bool = False
+    ) -> None:
         """One with a key goes to each thread once, ever."""
-        body = _OUTGOING.dump_json(Outgoing(place=place, text=text, task=task)).decode()
+        body = _OUTGOING.dump_json(Outgoing(place=place, text=text, task=task, revises=revises)).decode()
         sql = "INSERT OR IGNORE INTO outgoing (key, channel, body) SELECT ?, name, ? FROM channels WHERE name = ?"
         self._db.rows(sql, key and f"{key} {place.key}", body, place.channel)
         self._db.touch(self.SUBJECT)
@@ -138,6 +141,18 @@ class Outbox:
 
     def empty(self) -> None:
         self._db.rows("UPDATE outgoing SET body = NULL WHERE body IS NOT NULL")
+
+    def revised_by(self, outgoing: Outgoing) -> str | None:
+        """The id of the post that it may be written over."""
+        standing: dict[str, str] = self._db.mark(f"revisable {outgoing.place.channel}") or {}
+        return standing.get(f"{outgoing.task} {outgoing.place.thread}") if outgoing.revises else None
+
+    def note_revisable(self, outgoing: Outgoing, id: str) -> None:
+        latest = list((self._db.mark(name := f"revisable {outgoing.place.channel}") or {}).items())[-_MOST_REVISABLE:]
+        self._db.set_mark(name, dict([*latest, (f"{outgoing.task} {outgoing.place.thread}", id)]))
+
+    def revise_no_more(self, channel: str) -> None:
+        self._db.set_mark(f"revisable {channel}", {})
 
     def note_posted(self, channel: str, id: str) -> None:
         self._db.rows("INSERT OR IGNORE INTO posted VALUES (?, ?)", channel, id)

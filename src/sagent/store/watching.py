@@ -1,7 +1,10 @@
 """Schedules with their runs, and monitors with their verdicts."""
 
+import asyncio
 import json
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
@@ -14,6 +17,7 @@ Watcher = TypeVar("Watcher", Schedule, Monitor)
 Files = dict[str, list[int]]
 
 _RUN = TypeAdapter(ScheduleRun)
+_FILES_A_LINE = 1000
 _RUNS_KEPT = 100  # of those with nothing new, and again of the others
 
 
@@ -80,11 +84,24 @@ class Schedules(Named[Schedule]):
             for table, column in (("schedules", "name"), ("runs", "schedule"), ("watched_files", "schedule")):
                 self._db.rows(f"DELETE FROM {table} WHERE {column} = ?", name)
 
-    def files(self, name: str) -> Files:
-        return dict(json.loads(self._db.value("SELECT files FROM watched_files WHERE schedule = ?", name) or "{}"))
+    async def files(self, name: str) -> Files:
+        def read(rows: Callable[..., list[Any]]) -> Files:
+            stored = rows("SELECT files FROM watched_files WHERE schedule = ?", name)
+            return {k: v for (text,) in stored for line in text.split("\n") for k, v in json.loads(line).items()}
 
-    def keep_files(self, name: str, files: Files) -> None:
-        self._db.rows("INSERT OR REPLACE INTO watched_files VALUES (?, ?)", name, json.dumps(files))
+        return await self._db.aside(read)
+
+    async def packed(self, files: Files) -> str:
+        """As lines of JSON: one call for a large tree would hold the interpreter, even on a thread."""
+
+        def pack() -> str:
+            entries = iter(files.items())
+            return "\n".join(map(json.dumps, iter(lambda: dict(islice(entries, _FILES_A_LINE)), {}))) or "{}"
+
+        return await asyncio.to_thread(pack)
+
+    def keep_files(self, name: str, packed: str) -> None:
+        self._db.rows("INSERT OR REPLACE INTO watched_files VALUES (?, ?)", name, packed)
 
     def record(self, key: str, run: ScheduleRun) -> None:
         self._db.rows(

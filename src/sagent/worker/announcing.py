@@ -37,7 +37,10 @@ def announce_result(store: Store, task: Task, item: FeedItem | None = None) -> N
         is_offer = item and task.commit and _is_owners(store, place)  # each has an id of its own to approve
         store.outbox.add(place, _result(store, task, place, item), item.id if item and is_offer else key, task.id)
     if item and places and task.commit and task.state is State.READY and (direct := _owners_place(store, places)):
-        store.outbox.add(direct, _result(store, task, direct, item), item.id, task.id)
+        is_unanswered = all(
+            each.answer in (None, "withdrawn") for each in store.feed.about(task.id) if each.kind == "result"
+        )
+        store.outbox.add(direct, _result(store, task, direct, item), item.id, task.id, revises=is_unanswered)
 
 
 def announce_wait(store: Store, task: Task, item: FeedItem) -> None:

@@ -32,9 +32,7 @@ def paths_in(command: str) -> list[str]:
 
 
 async def folders_with_any(repo: Repository, commit: str) -> set[str]:
-    git = repo.git.given(GIT_INDEX_FILE=f"{repo.root}/.git-no-index/none", GIT_LITERAL_PATHSPECS="0")
-    listing = await git("ls-files", "-z", f"--with-tree={commit}", "--", *(f"*/{name}" for name in _FILES))
-    return {f"{os.path.dirname(path)}/" for path in listing.split("\0")[:-1]}
+    return {f"{os.path.dirname(path)}/" for path in await repo.find(commit, [f"*/{name}" for name in _FILES])}
 
 
 def unread_folders(store: Store, task: Task, worktree: str, paths: Iterable[str], instructed: set[str]) -> list[str]:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -23,6 +22,7 @@ from sagent.worker.conflicts import Conflicts
 from sagent.worker.fleet import Fleet
 from sagent.worker.outages import Outages
 from sagent.worker.servers import Servers
+from sagent.workspace.locks import NamedLocks
 from sagent.workspace.probe import probe_sandbox
 from sagent.workspace.repository import check_git_version
 
@@ -36,7 +36,7 @@ class Services:
         self.vault, self._unread_keys = vault, [name for name in vault.names() if "://" in name]
         self.home, self.store, self.access, self.settings = home, store, access, access.settings
         self.outages, self.budget = Outages(store, access), Budget(store, self.settings)
-        self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.locks = NamedLocks()
         # Making worktrees is all processor and disk, so more at once would only starve the chat.
         self.starting = asyncio.Semaphore(max(2, os.cpu_count() or 2))
         self.questions = asyncio.Semaphore(_MOST_QUESTIONS)  # read-only tasks skip the queue, but not without end

@@ -11,6 +11,8 @@ from sagent.workspace.processes import Finished, run
 
 _SAFE_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
 _QUIET = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+_MOST_KEPT, _LARGEST_KEPT = 16, 1 << 16
+_kept: dict[object, bytes] = {}
 
 
 class GitError(SagentError):
@@ -38,6 +40,16 @@ class Git:
         if finished.code:
             raise GitError(finished)
         return finished.output
+
+    async def lasting_output(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        """Of a look into an object that exists, by its id. Tasks that start together ask the same of their base."""
+        if (output := _kept.pop(key := (self.folder, arguments, stdin), None)) is None:
+            output = await self.output(*arguments, stdin=stdin)
+        if len(output) + len(stdin) < _LARGEST_KEPT:
+            _kept[key] = output
+        if len(_kept) > _MOST_KEPT:
+            del _kept[next(iter(_kept))]
+        return output
 
     async def __call__(self, *arguments: str | Path, **options: Any) -> str:
         return os.fsdecode(await self.output(*arguments, **options)).removesuffix("\n")

@@ -1,4 +1,4 @@
-"""Locks that a child process inherits, so that the next daemon waits for whatever the last one left running."""
+"""Locks by name; and those that a child inherits, so that the next daemon waits for what the last left running."""
 
 import asyncio
 import fcntl
@@ -6,11 +6,22 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from sagent.errors import SagentError
 
 _PATIENCE_SECONDS = 60
 _POLL_SECONDS = 0.02
+
+
+class NamedLocks:
+    """Each exists only while someone has it."""
+
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def __getitem__(self, name: str) -> asyncio.Lock:
+        return self._locks.setdefault(name, asyncio.Lock())
 
 
 @asynccontextmanager

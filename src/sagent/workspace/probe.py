@@ -11,10 +11,10 @@ from sagent.errors import SagentError
 from sagent.paths import Home
 from sagent.records import Origin, Task
 from sagent.text import one_line
+from sagent.workspace import folders
 from sagent.workspace.layout import Layout
 from sagent.workspace.session import Session
 from sagent.workspace.toolchains import own_python
-from sagent.workspace.worktree import remove_folder
 
 _SECONDS = 30
 _ATTEMPTS = """
@@ -38,7 +38,7 @@ print("tried")
 
 async def probe_sandbox(home: Home, shell: Mapping[str, str]) -> None:
     layout = Layout(home, Task(id="probe", title="", created="", origin=Origin("/", None, dict(shell))), RepoSettings())
-    await remove_folder(layout.root)  # a daemon that was killed may have left it
+    await folders.remove(layout.root)  # a daemon that was killed may have left it
     layout.make()
     try:
         with tempfile.NamedTemporaryFile(dir=home.state) as secret, socket.create_server(("127.0.0.1", 0)) as server:
@@ -46,7 +46,7 @@ async def probe_sandbox(home: Home, shell: Mapping[str, str]) -> None:
             said = await _run(layout, [own_python(), "-I", "-S", "-c", _ATTEMPTS, *targets])
         worked = (layout.worktree / "inside").exists()
     finally:
-        await remove_folder(layout.root)
+        await folders.remove(layout.root)
     *leaks, last = said.splitlines() or [""]
     if last != "tried" or not worked:
         raise SagentError(f"The sandbox cannot run a command: {one_line(said, 300)}", layout.sandbox.fix(said))

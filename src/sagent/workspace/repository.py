@@ -80,7 +80,7 @@ class Repository:
         """What those of the paths that exist hold, through symbolic links. A folder holds None."""
         wanted = [path for path in paths if "\n" not in path]
         asked = os.fsencode("".join(f"{commit}:{path}\n" for path in wanted))
-        rest = await self.git.output(
+        rest = await self.git.lasting_output(
             "cat-file", "--batch=%(objecttype) %(objectsize)", "--follow-symlinks", stdin=asked
         )
         found: dict[str, bytes | None] = {}
@@ -91,6 +91,12 @@ class Repository:
                 if match[1] in (b"blob", b"tree"):
                     found[path] = content if match[1] == b"blob" else None
         return found
+
+    async def find(self, commit: str, patterns: Sequence[str]) -> list[str]:
+        """With no index, since only `ls-files` takes patterns."""
+        git = self.git.given(GIT_INDEX_FILE=f"{self.root}/.git-no-index/none", GIT_LITERAL_PATHSPECS="0")
+        listing = await git.lasting_output("ls-files", "-z", f"--with-tree={commit}", "--", *patterns)
+        return os.fsdecode(listing).split("\0")[:-1]
 
     async def tree_of(self, commit: str) -> str:
         return await self.git("rev-parse", f"{commit}^{{tree}}")

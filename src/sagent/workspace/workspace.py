@@ -14,7 +14,7 @@ from typing import Any
 from sagent.errors import SagentError
 from sagent.paths import replace_file
 from sagent.records import Checkpoint, Task
-from sagent.workspace import private_git
+from sagent.workspace import folders, private_git
 from sagent.workspace.environment import confined_env
 from sagent.workspace.hooks import find_pre_commit
 from sagent.workspace.keeper import Snapshot
@@ -23,7 +23,7 @@ from sagent.workspace.proxy import Gate, Outlet, Proxy
 from sagent.workspace.repository import Repository
 from sagent.workspace.session import LARGEST_FILE, Job, RunnerError, Session
 from sagent.workspace.toolchains import CERTIFICATE_VARIABLES
-from sagent.workspace.worktree import Worktree, make_removable, remove_folder
+from sagent.workspace.worktree import Worktree
 
 MOST_FOUND = 1000
 _PROXY_PORT = 18128
@@ -207,8 +207,7 @@ class Workspace:
         if self.layout.checkout:
             await self.worktree.remove()
         else:
-            await make_removable(self.layout.root)
-            await remove_folder(self.layout.root)
+            await folders.discard(self.layout.root)
 
     def _return_logins(self, logins: dict[str, Path]) -> None:
         """An agent that renews its login by renaming a new file replaces the link, and the old one may be void."""

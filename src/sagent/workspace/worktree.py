@@ -7,20 +7,18 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from weakref import WeakValueDictionary
 
-from sagent.errors import SagentError
 from sagent.paths import replace_file
-from sagent.text import listed, one_line
-from sagent.workspace import private_git
+from sagent.text import listed
+from sagent.workspace import folders, private_git
 from sagent.workspace.keeper import Keeper
 from sagent.workspace.layout import Layout
-from sagent.workspace.processes import run
+from sagent.workspace.locks import NamedLocks
 from sagent.workspace.repository import Repository
 
 _LARGEST_MASKED = 1 << 20
 # Git's list of worktrees is not safe to change from two processes at once.
-_registry_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+_registry_locks = NamedLocks()
 
 
 @dataclass
@@ -38,7 +36,7 @@ class Worktree:
         self.layout, self.repo, self._is_registered = layout, repo, is_registered
         self._file = layout.own / "facts.json"
         self.facts = Facts(**json.loads(self._file.read_bytes())) if self._file.exists() else Facts()
-        self._registry = _registry_locks.setdefault(layout.repository, asyncio.Lock())
+        self._registry = _registry_locks[layout.repository]
 
     @property
     def borrowed(self) -> list[Path]:
@@ -112,21 +110,21 @@ class Worktree:
             if inside and source.exists() and not os.path.lexists(target):
                 private_git.exclude(self.layout, [str(path)])
                 target.parent.mkdir(parents=True, exist_ok=True)
-                await remove_folder(draft := self.layout.own / "copying")  # so that none is left half masked
-                await _shell('cp -RHp -- "$1" "$2"', source, draft)
+                await folders.remove(draft := self.layout.own / "copying")  # so that none is left half masked
+                await folders.copy(source, draft)
                 await asyncio.to_thread(mask_files, draft, mask)
                 draft.rename(target)
 
     async def remove(self) -> None:
         """A removal that git refuses (the person has locked the worktree, say) stops here."""
         worktree = self.layout.worktree
-        await make_removable(self.layout.root)
         async with self._registry:
-            if f"worktree {worktree}\0" in await self.repo.git("worktree", "list", "--porcelain", "-z"):
-                if worktree.is_dir() and self.facts.git_dir:
-                    self.repair()
+            entries = (await self.repo.git("worktree", "list", "--porcelain", "-z")).split("\0\0")
+            if entry := next((entry for entry in entries if entry.startswith(f"worktree {worktree}\0")), None):
+                if "\0locked" not in entry and worktree.is_dir():  # else git would delete its files, one by one
+                    worktree.rename(self.layout.root / ".removed")
                 await self.repo.git("worktree", "remove", "--force", worktree)
-        await remove_folder(self.layout.root)
+        await folders.discard(self.layout.root)
 
     async def delete_branch(self, branch: str, known: Sequence[str | None]) -> None:
         """Only if it is still where sagent left it, and nobody has it checked out."""
@@ -165,20 +163,3 @@ def mask_files(top: Path, mask: Callable[[str], str]) -> None:
                 file.unlink()  # it may be read-only
                 file.write_bytes(masked.encode("latin-1"))
                 file.chmod(found.st_mode)
-
-
-async def make_removable(folder: Path) -> None:
-    """Some package managers leave folders read-only. Files are left alone: they may be hard links."""
-    await _shell('test ! -e "$1" || find "$1" -type d ! -perm -700 -exec chmod u+rwx {} \\;', folder)
-
-
-async def remove_folder(folder: Path) -> None:
-    await _shell('rm -rf -- "$1"', folder)
-
-
-async def _shell(script: str, *paths: Path) -> None:
-    finished = await run(
-        ["/bin/sh", "-c", script, "sagent", *paths], {"PATH": f"{os.environ.get('PATH')}:{os.defpath}"}
-    )
-    if finished.code:
-        raise SagentError(f"{one_line(finished.errors, 300)}.", "Mend that, then try again.")

@@ -77,7 +77,7 @@ async def add(
     call.services.variables[name] = {each: call.env[each] for each in schedule.variables}
     if stage == "trial":
         return await _tried(call, schedule)
-    files = await watches.files_under(schedule) if option == "watch" else None
+    files = await store.schedules.packed(await watches.files_under(schedule)) if option == "watch" else None
     if stage == "add":
         if schedule.variables:
             await call.daemon.vault.store(
@@ -128,7 +128,8 @@ async def resume(call: Call, id: str) -> Json:
     if schedule.paused:
         if schedule.timing.kind == "watch":
             _watched(call, "/", "")
-            call.store.schedules.keep_files(schedule.name, await watches.files_under(schedule))
+            files = await call.store.schedules.packed(await watches.files_under(schedule))
+            call.store.schedules.keep_files(schedule.name, files)
         due = schedule.due and timing.first_due(schedule.timing, call.daemon.scheduler.clock())
         schedule = call.store.schedules.update(id, paused=False, due=due)
     return _changed(call, schedule)
