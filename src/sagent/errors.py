@@ -10,7 +10,8 @@ class SagentError(Exception):
         self.fix = fix
 
     def __str__(self) -> str:
-        return f"{self.cause} {self.fix}".strip()
+        stop = "." if self.fix and self.cause[-1:].isalnum() else ""  # it ends with what some program printed
+        return f"{self.cause}{stop} {self.fix}".strip()
 
 
 class UsageError(SagentError):

@@ -338,6 +338,7 @@ class Task:
     is_nudged: bool = False
     last_good: int = 0  # the position in its transcript up to which it was getting somewhere
     starts_afresh: bool = False  # its Worker is to get a new window, and the files of `last_good`
+    catches_up: bool = False  # it is to be moved to today's base first
     was_rewound: bool = False  # so its checkpoints hold work that is nowhere else
     approved: str = ""  # a command that may be run outside the sandbox, once
     taken_at: str | None = None  # the person has its worktree, which held this tree

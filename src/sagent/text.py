@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
+INDENT = "  "
 BYTES_A_TOKEN = 3  # on the safe side for code and JSON
 _PAGE_BYTES = 6000
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))

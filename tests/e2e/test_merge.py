@@ -1,11 +1,15 @@
 """Landing is all or nothing, and work is never deleted while it exists nowhere else."""
 
+import asyncio
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 from harness import ADDS, BUGGY, FIX, FIXED, Hold, Repo, bash, done, poll, processes_with, write
+
+from sagent.workspace import landing
+from sagent.workspace.repository import Repository
 
 
 @pytest.fixture
@@ -273,3 +277,14 @@ def test_unproven_work_lands_once_its_base_is_mended_and_the_check_passes_there(
     merged = world.json("tasks", "merge", "t1")
 
     assert (merged["check"]["exit_code"], merged["check"]["commit"]) == (0, world.repo.head)
+
+
+def test_combining_again_leaves_no_more_objects(world):
+    base, git = world.repo.head, world.repo.git
+    sides = [world.repo.commit({"calc.py": text}) for text in ("one", "two")]
+
+    def combine(year):
+        repo = Repository(world.repo.path, world.env | {"GIT_COMMITTER_DATE": f"{year}-01-01T00:00:00Z"})
+        return asyncio.run(landing.combine(repo, base, *sides)).conflicts, git("count-objects")
+
+    assert combine(2020) == combine(2021) and combine(2022)[0] == ["calc.py"]

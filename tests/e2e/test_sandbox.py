@@ -239,3 +239,16 @@ def test_a_link_left_in_tmp_cannot_steer_the_next_mount(world):
 
     assert world.run("tasks", "merge", task["id"]).returncode == 0
     assert list(bait.iterdir()) == []
+
+
+def test_a_program_behind_a_chain_of_links_is_found(world):
+    home = Path(world.env["HOME"])
+    for folder in ("x/bin", "y/.bin", "y/package"):
+        (home / folder).mkdir(parents=True)
+    (home / "y/package/tool").write_text("#!/bin/sh\necho works\n")
+    (home / "y/package/tool").chmod(0o755)
+    (home / "y/.bin/tool").symlink_to("../package/tool")
+    (home / "x/bin/tool").symlink_to(home / "y/.bin/tool")
+    world.env["PATH"] += f":{home}/x/bin"
+
+    assert world.shell("tool").startswith("works")

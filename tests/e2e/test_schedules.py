@@ -256,7 +256,7 @@ def test_a_proposed_merge_is_of_the_commit_that_there_was(world):
     world.wait("t1")
 
     assert "newer commit" in world.refusal("feed", "approve", "f2")
-    world.run("feed", "deny", "f2")
+    assert not world.feed("approval")
     world.run("send", "merge it")
     assert "t1 merged" in world.run("feed", "approve", world.feed("approval")[0]["id"]).stdout
 

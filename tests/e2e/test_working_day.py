@@ -28,7 +28,7 @@ def test_a_quick_question_sees_todays_files_and_skips_the_queue(world):
     assert (seen.startswith(FIXED + "draft\n"), "SECRET" in seen, seen.endswith("[exit 1]")) == (True, False, True)
     assert (task["state"], task["check"], task["branch"], world.repo.state()) == ("done", None, None, before)
     assert "write" not in world.requests_of("Explain add")[0].tools
-    assert answer.replace("\n", "\n    ") in world.run("chat", "--plain").stdout
+    assert answer.replace("\n", "\n      ") in world.run("chat", "--plain").stdout
 
 
 def test_a_second_question_sees_the_files_anew(world):

@@ -172,3 +172,14 @@ async def test_why_undo_the_audit_and_the_pause_are_on_the_dashboard(world, scre
         await view.sees("PAUSED")
         view.app._acting.command("/audit")
         await view.sees("paused everything")
+
+
+async def test_merging_with_no_passing_check_is_confirmed_first(world, screen):
+    world.task("Fix add", FIX, call("report", outcome="blocked", summary="Half of it."))
+    async with screen("dashboard") as view:
+        for answer, then in (("no", "Nothing was done"), ("yes", "t1 merged into main")):
+            assert world.show("t1")["state"] == "failed"
+            await view.press("M")
+            await view.sees("Merge t1? Type yes")
+            await view.enter(answer)
+            await view.sees(then)

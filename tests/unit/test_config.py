@@ -40,6 +40,8 @@ def test_a_file_as_people_save_it_is_read_and_edited(tmp_path, content):
             "line 7, workers.Max: no such setting. Did you mean max?",
         ),
         (b"[worker]\n", "f, line 1, worker: no such setting. Did you mean workers?"),
+        pytest.param(b"a = " + b"9" * 5000, "f has a number that is too long", id="long"),
+        pytest.param(b"a = " + b"[" * 5000, "nested too deeply", id="deep"),
         (b"workers = 3\n", "f, line 1, workers: must be a table."),
         (b"[models]\napi = 'rest'\n", 'models.api: must be "auto" or "chat" or "responses".'),
         (b"[repos.'/a']\ncopy = [\n'/etc',\n]\n", "f, line 2, repos./a.copy: must be paths inside the repository"),

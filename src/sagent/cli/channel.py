@@ -1,6 +1,7 @@
 import getpass
 import sys
 from enum import StrEnum
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -44,16 +45,16 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Show how to set a channel up, then try its token and keep it. Run it again to change the token."""
-    client = connect(repo)
+    ask = partial(connect(repo).call, "channel.add", kind=kind, project=project, url=url, open_pulls=open_pulls)
     if not token_stdin:
         server = url or USUAL_URLS.get(kind, "SERVER")
         typer.echo(printable(GUIDES[kind].format(url=server, project=project or "OWNER/NAME")) + "\n", err=True)
         if not sys.stdin.isatty():
             raise SagentError("There is no terminal to ask for the token in.", "Give it with --token-stdin.")
+        ask(tokens=None)
     asking = (getpass.getpass(f"{name} (hidden): ") for name in TOKENS.get(kind, ["Token"]))
     tokens = message_from(["-"]) if token_stdin else " ".join(asking)
-    added = client.call("channel.add", kind=kind, tokens=tokens, project=project, url=url, open_pulls=open_pulls)
-    show(added, as_json, _added)
+    show(ask(tokens=tokens), as_json, _added)
 
 
 @app.command("list")

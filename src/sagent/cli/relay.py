@@ -21,7 +21,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 @app.command()
 def serve(
     data: Data,
-    listen: Annotated[str, typer.Option(metavar="HOST:PORT")] = "127.0.0.1:8787",
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to listen.")] = "127.0.0.1:8787",
     cert: Annotated[Path | None, typer.Option(metavar="FILE", help="Serve TLS itself, with this chain.")] = None,
     cert_key: Annotated[Path | None, typer.Option(metavar="FILE", help="The chain's private key.")] = None,
     behind_tls: Annotated[bool, typer.Option("--behind-tls", help="Only a TLS proxy can reach --listen.")] = False,

@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,12 +27,16 @@ def parse_config(content: bytes, name: str) -> Config:
     document = _Document(content, name, "Mend it with `sagent config edit`.")
     top = document.table(document.values, (), known=[*SECTIONS, *GENERAL_KEYS, "repos"])
     sections: dict[str, Any] = {key: document.section(kind, top.get(key, {}), (key,)) for key, kind in SECTIONS.items()}
-    repos = {
-        os.path.expanduser(Path(path)): document.section(RepoSettings, values, ("repos", path))
-        for path, values in document.table(top.get("repos", {}), ("repos",)).items()
-    }
+    repos: dict[str, RepoSettings] = {}
+    for path, values in document.table(top.get("repos", {}), ("repos",)).items():
+        settings, real = document.section(RepoSettings, values, ("repos", path)), _real(path)
+        repos[real] = replace(repos.get(real, settings), **{key: getattr(settings, key) for key in values})
     general = document.section(General, {key: top[key] for key in GENERAL_KEYS if key in top}, ())
     return Config(review=general.review, **sections, repos=repos)
+
+
+def _real(path: str) -> str:
+    return os.path.realpath(path) if os.path.isabs(path := os.path.expanduser(path)) and "\0" not in path else path
 
 
 def parse_repo_file(content: bytes, name: str) -> RepoFile:
@@ -71,6 +75,8 @@ class _Document:
             if odd := _LOOKALIKE.search(self._lines[line - 1]):
                 reason = f"it has the character U+{ord(odd[0]):04X}, where a plain space, quote or line end belongs"
             raise ConfigError(f"{name}, line {line}, {written}: not valid TOML ({reason}).", fix) from None
+        except (ValueError, RecursionError):
+            raise ConfigError(f"{name} has a number that is too long, or is nested too deeply.", fix) from None
 
     def table(self, values: object, path: tuple[str, ...], known: list[str] | None = None) -> dict[str, Any]:
         if not isinstance(values, dict):

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Callable
-from pathlib import Path
 
 from sagent.daemon.wiring import Daemon
 from sagent.errors import SagentError
@@ -46,8 +45,8 @@ class Call:
                 f"{name[:60]} cannot be a name.", "Use up to 60 letters, digits, spaces, dots and dashes."
             )
         if (origin := self.origin()).repo:
-            repo = Repository(Path(origin.repo or ""), origin.shell)
-            if branch and not await repo.git.resolve(f"refs/heads/{branch}"):
+            repo = Repository.at(origin)
+            if branch and not await repo.tip_of(branch):
                 raise SagentError(f"There is no branch {branch[:80]}.", "`git branch` lists them.")
             branch = branch or await repo.current_branch()
         return name.strip(), origin, branch if origin.repo else None

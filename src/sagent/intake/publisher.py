@@ -1,7 +1,6 @@
 """Putting a task's work on its forge: the branch, and the pull request."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from sagent.channels.forge import Forge
 from sagent.channels.transport import Rejected
@@ -36,7 +35,7 @@ class Publisher:
             raise SagentError(
                 f"{task.branch} on the forge has commits that sagent did not push.", "It was left as it is."
             )
-        unpushed = int(await self.repo(task).git("rev-list", "--count", f"{task.commit}^", f"^{tip}"))
+        unpushed = await self.repo(task).count(f"{task.commit}^", but_for=tip)
         if unpushed and not with_unpushed:
             raise SagentError(
                 f"It would publish commits of your own {base}.", f"`sagent tasks pr {task.id}` does that."
@@ -70,7 +69,7 @@ class Publisher:
         """A task is one commit. Its pull request gets each change as a further one, so that nothing is forced."""
         assert task.pull and task.commit
         store, repo, pull, head = self._store, self.repo(task), task.pull, task.commit
-        base = await repo.git("rev-parse", f"{task.commit}^")
+        base = await repo.parent_of(task.commit)
         if pull.head:
             is_new_base = not await landing.contains(repo, pull.head, base)
             is_same = await repo.tree_of(pull.head) == await repo.tree_of(task.commit) and not is_new_base
@@ -91,7 +90,7 @@ class Publisher:
             except SagentError:
                 store.audit.settle(task.id, "push", "failed", was="begun")
                 raise
-        await repo.git("update-ref", f"refs/sagent/pulls/{pull.branch.removeprefix('sagent/')}", task.commit)
+        await repo.point(f"refs/sagent/pulls/{pull.branch.removeprefix('sagent/')}", task.commit)
         with store.transaction():
             store.audit.settle(task.id, "push", "done", was="begun")
             self.change(task.id, head=head, commit=task.commit, diff=task.changes.diff)
@@ -99,9 +98,9 @@ class Publisher:
     async def base_tip(self, branch: str) -> str:
         """Its commits are fetched, and kept under a ref from which the team's tasks start."""
         if self._tips.get(branch) != (named := await self._forge.tip(branch)):
-            repo = Repository(Path(self._channel.origin.repo or ""), self._channel.origin.shell)
+            repo = Repository.at(self._channel.origin)
             (tip,) = await self._upstream_of(repo).tips(branch)
-            await repo.git("update-ref", forge_ref(branch), tip or named)
+            await repo.point(forge_ref(branch), tip or named)
             self._tips[branch] = tip or named
         return self._tips[branch]
 
@@ -122,7 +121,7 @@ class Publisher:
         return self._store.tasks.update(id, pull=replace(pull, **changes))  # type: ignore[arg-type]
 
     def repo(self, task: Task) -> Repository:
-        return Repository(Path(task.repo or ""), task.origin.shell)
+        return Repository.at(task.origin)
 
     def upstream(self, task: Task) -> Upstream:
         return self._upstream_of(self.repo(task))

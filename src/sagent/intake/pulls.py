@@ -179,7 +179,7 @@ class Pulls:
         if await landing.contains(repo, task.base_commit, tip):
             return
         self._compared[task.id] = tip, task.commit
-        parent = await repo.git("merge-base", task.base_commit, tip)
+        parent = await repo.fork_of(task.base_commit, tip)
         combined = await landing.combine(repo, parent, task.commit, tip)
         if combined.tree == await repo.tree_of(tip) or await landing.contains(repo, tip, pull.head):
             return  # it has just been merged, and the forge is about to say so
@@ -228,7 +228,7 @@ class Pulls:
             if task.commit and await repo.tree_of(task.commit) != await repo.tree_of(pull.commit):
                 (ref,) = await repo.keep(f"refs/sagent/rescue/{task.id}", [task.commit])
                 store.tasks.note(task.id, f"Later work was not in the merge: `git switch -c NAME {ref}` restores it.")
-            base = await repo.git("rev-parse", f"{pull.commit}^")
+            base = await repo.parent_of(pull.commit)
         with store.transaction():
             task = self._publisher.change(task.id, state=seen.state if seen.state != "open" else "left")
             self._close_notices(task.id, "pull", "pushed", "red", "closed")

@@ -22,7 +22,7 @@ async def refresh(connection: Connection, checkout: str, root: Path, env: Mappin
             del connection.copies[checkout]
         refs = {ref: id for ref, id in found["refs"].items() if _is_theirs(ref)}
         for gone in {ref for ref in await packs.refs_of(repo) if _is_theirs(ref)} - refs.keys():
-            await repo.git("update-ref", "-d", gone)
+            await repo.point(gone, None)
         files = packs.checked_id(found["files"])
         await packs.point(repo, refs | {packs.RECEIVED: files} | ({} if found["branch"] else {"HEAD": found["commit"]}))
         if found["branch"]:

@@ -25,7 +25,7 @@ from sagent.workspace.session import Job, SandboxEnded
 
 _AS_THEY_ARE = (
     *("create", "create_scratch", "restore", "follow", "check_out", "workers_commits"),
-    *("leftovers", "oversized", "exclude", "find", "plain_files", "close"),
+    *("leftovers", "oversized", "exclude", "set_aside", "find", "plain_files", "close"),
 )
 _JOBS_KEPT, _QUICK_SECONDS = 200, 0.03
 

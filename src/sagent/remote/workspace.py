@@ -157,6 +157,9 @@ class RemoteWorkspace(Workspace):
     async def exclude(self, paths: Sequence[str]) -> None:
         await self._ask("exclude", paths=paths)
 
+    async def set_aside(self) -> list[str]:
+        return _inner(await self._ask("set_aside"))
+
     async def find(self, patterns: Sequence[str]) -> list[str]:
         return _inner(await self._ask("find", patterns=patterns))
 

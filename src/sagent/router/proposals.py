@@ -4,7 +4,6 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from sagent.errors import SagentError
 from sagent.records import Origin, Proposal
@@ -33,7 +32,7 @@ async def prepare(services: Services, command: str, origin: Origin) -> tuple[Pro
     if words[1] == "add":
         wakes = words[0] == "monitor" or any(word.startswith("--prompt") for word in words)
         if wakes and origin.repo and not {"--", "--branch", "--repo"} & {word.partition("=")[0] for word in words}:
-            branch = await Repository(Path(origin.repo), origin.shell).current_branch()
+            branch = await Repository.at(origin).current_branch()
             words += ["--branch", branch] if branch else []  # they may have switched by the time that they say yes
         effect = await run([*words[:2], "--dry-run", *words[2:]], origin.folder, origin.shell)
     elif words[0] == "tasks":

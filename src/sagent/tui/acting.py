@@ -22,6 +22,7 @@ from sagent.tui.moves import Move, is_in_review
 from sagent.tui.replay import Replay
 from sagent.tui.shell import take_over
 
+_UNPROVEN = "No passing check stands behind it."
 _OUTCOMES = {"tasks.merge": lines.merged, "tasks.drop": lines.ended}
 
 
@@ -63,6 +64,8 @@ class Acting:
         self._drafts.pop(task, None)
 
     async def _call(self, move: Move) -> None:
+        if move.params.get("anyway") and not await self._is_confirmed(f"Merge {move.id}", _UNPROVEN):
+            return
         result = await self._host.ask(move.method, id=move.id, **move.params)
         said = lines.pushed(result) if move.method == "tasks.pr" else result.get("said")
         if said:
@@ -94,13 +97,14 @@ class Acting:
 
     async def _revert(self, id: str) -> None:
         effects = await self._host.ask("steps.effects", id=id)
-        typed, is_sent = await self._app.push_screen_wait(Telling(f"Undo {id}? Type yes", "\n".join(effects), ""))
-        if not is_sent:
-            return
-        if typed.strip().lower() not in ("y", "yes"):
-            raise SagentError("Nothing was undone.")
-        undone = await self._host.ask("steps.revert", id=id, seen=effects)
-        self._notify(undone["said"], timeout=10)
+        if await self._is_confirmed(f"Undo {id}", "\n".join(effects)):
+            self._notify((await self._host.ask("steps.revert", id=id, seen=effects))["said"], timeout=10)
+
+    async def _is_confirmed(self, what: str, about: str) -> bool:
+        typed, is_sent = await self._app.push_screen_wait(Telling(f"{what}? Type yes", about, ""))
+        if is_sent and typed.strip().lower() not in ("y", "yes"):
+            raise SagentError("Nothing was done.")
+        return is_sent
 
     async def _rewind(self, id: str) -> None:
         latest = trust.step_table((await self._host.ask("steps.every", id=id))[-9:])

@@ -94,7 +94,7 @@ class Card(Line, can_focus=True):
 
     def _body(self, task: Json | None, item: Json | None) -> list[RenderableType]:
         is_result = bool(task and item and item["kind"] == "result")
-        body: list[RenderableType] = [*looks.result_lines(task, item["text"])] if task and item and is_result else []
+        body: list[RenderableType] = [*looks.result_lines(item["text"])] if task and item and is_result else []
         if task and task["state"] == "done" and task["summary"]:  # an answer, which stays once it has been read
             return [_Prose(task["summary"], self.app.current_theme.dark), *body[len(task["summary"].splitlines()) :]]
         return [looks.plain(item["text"])] if item and not is_result else body

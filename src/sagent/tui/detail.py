@@ -67,7 +67,7 @@ def result_rows(task: Json | None, item: Json | None, width: int, opened: set[st
     yield from wrapped(
         looks.plain(" · ".join(filter(None, [where, looks.cost(task).strip("-"), looks.doing(task)])), "dim"), width
     )
-    for line in looks.result_lines(task, task["text"]):
+    for line in looks.result_lines(task["text"]):
         yield from wrapped(line, width)
     for number, check in enumerate(filter(None, [*task["checks"], task["base_check"]])):
         label = f"Output on {check['commit'][:8]} of `{check['command']}`"

@@ -11,7 +11,7 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 from sagent.protocol import Json
-from sagent.text import listed, one_line, printable
+from sagent.text import INDENT, listed, one_line, printable
 from sagent.tui import lines, watching
 from sagent.tui.board import Board
 from sagent.tui.moves import Move, is_in_review
@@ -147,15 +147,12 @@ def watcher_row(view: Json, width: int) -> Text:
     return Text(" ").join([Text(), *parts, cell(watching.latest(view), max(width - sum(sizes) - 6, 1), "dim")])
 
 
-def result_lines(task: Json, text: str) -> list[Text]:
-    """A result, less its heading. Only the daemon's own lines are coloured, so a summary cannot pass for evidence."""
-    own_words = f"{task['summary']}\n" if task["summary"] else ""
-    body = text.partition("\n")[2] + "\n"
-    said, evidence = (own_words, body[len(own_words) :]) if body.startswith(own_words) else ("", body)
-    styles = (
-        next((style for lead, style in _LEADS.items() if line.startswith(lead)), "") for line in evidence.splitlines()
-    )
-    return [*map(plain, said.splitlines()), *map(plain, evidence.splitlines(), styles)]
+def result_lines(text: str) -> list[Text]:
+    """A result, less its heading. Only the daemon's own lines are coloured, and none of those is indented."""
+    return [
+        plain(line.removeprefix(INDENT), next((style for lead, style in _LEADS.items() if line.startswith(lead)), ""))
+        for line in text.splitlines()[1:]
+    ]
 
 
 def hints(pairs: Sequence[tuple[str, str, str]]) -> Text:

@@ -75,7 +75,7 @@ async def save_before_rewind(run: Run) -> None:
     await put_back(run)
     await run.workspace.exclude(await run.workspace.oversized())
     await record(run, (await run.workspace.snapshot(run.base)).whole_tree)
-    await run.workspace.exclude(await run.workspace.leftovers())
+    await run.workspace.set_aside()
 
 
 async def back_to_last_good(run: Run) -> None:
@@ -95,7 +95,7 @@ async def discard(run: Run) -> None:
         run.note(f"What it did before it was rewound is kept: see `git log -p {ref_of(task)}`.")
     else:
         run.store.checkpoints.remove(run.id)
-        await run.repo.git("update-ref", "-d", ref_of(task))
+        await run.repo.point(ref_of(task), None)
 
 
 def steps_of(store: Store, task: Task) -> list[Step]:
@@ -130,6 +130,6 @@ def files_at(store: Store, task: Task, position: int) -> dict[str, object]:
 
 
 async def _keep(run: Run, point: Checkpoint) -> None:
-    await run.repo.git("update-ref", ref_of(run.task), point.commit)
+    await run.repo.point(ref_of(run.task), point.commit)
     run.store.checkpoints.add(run.id, point)
     run.services.conflicts.look_at(run.task)

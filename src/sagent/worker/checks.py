@@ -10,6 +10,8 @@ from sagent.worker.preparing import put_back
 from sagent.worker.run import TIMED_OUT, Run
 
 _WHOSE = {"person": "The check", "repository": "The check", "worker": "Your own check (kept until you name another)"}
+_STRICT = "set -eo pipefail; "  # or `pytest | tail` and `pytest; echo done` would always pass
+_TIMING = re.compile(r"\d+\.\d+ ?m?s\b")
 # Such a failure says more about this worktree than about the commit, so no other task may inherit it.
 _UNFIT_ENVIRONMENT = re.compile(r"\[sagent\] |No module named|Cannot find (module|package)|not found")
 
@@ -40,9 +42,11 @@ async def checks_pass(run: Run, commit: str) -> bool:
         elif was_told:
             finish(run, State.UNPROVEN, reason)
         else:
+            is_same = _TIMING.sub("", on_base.output) == _TIMING.sub("", failure.output)
+            output = "(The output is the same.)" if is_same else on_base.output
             letter = (
                 f"{told}\n\nIt also fails on the base commit, without your changes (exit {on_base.exit_code}):\n"
-                f"{on_base.output}\n\nCompare the two. Mend what your change broke, what your task is "
+                f"{output}\n\nCompare the two. Mend what your change broke, what your task is "
                 "about, and any missing dependency. Do not chase unrelated failures: if only those remain, report done "
                 "again and say so."
             )
@@ -83,7 +87,7 @@ async def run_on(run: Run, check: Command, commit: str, offered: str) -> CheckRu
         run.update(restore=offered)
         if commit != offered:
             await run.workspace.check_out(commit)
-        ran = await run.to_end(check.command, check.folder)
+        ran = await run.to_end(_STRICT + check.command if check.chosen_by == "worker" else check.command, check.folder)
     await put_back(run)
     return CheckRun(
         command=check.command, chosen_by=check.chosen_by, commit=commit, exit_code=ran.exit_code, output=ran.output

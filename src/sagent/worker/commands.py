@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from sagent.config.reading import parse_repo_file
 from sagent.config.schema import RepoSettings
@@ -31,16 +31,16 @@ def folders_up_from(task: Task) -> list[str]:
 
 async def read_commands(task: Task, base: str) -> Task:
     """The task with the commands that `.sagent.toml` has at this base. The nearest file that sets one wins."""
-    assert task.repo
     folders = folders_up_from(task)
-    wanted = [*(folder[:-1] for folder in folders[:-1]), *(f"{folder}.sagent.toml" for folder in folders)]
-    found = await Repository(Path(task.repo), task.origin.shell).read(base, wanted)
+    repo = Repository.at(task.origin)
+    files = await repo.spelled(base, [f"{folder}.sagent.toml" for folder in folders])
+    found = await repo.read(base, [*(folder[:-1] for folder in folders[:-1]), *files.values()])
     subfolder = next((folder for folder in folders if folder[:-1] in found), "")
     check = replace(task.check, folder=subfolder) if task.check and task.check.chosen_by == "person" else None
     setup = None
     for folder in folders:
-        if content := found.get(f"{folder}.sagent.toml"):
-            file = parse_repo_file(content, f"{task.repo}/{folder}.sagent.toml")
+        if content := found.get(path := files.get(f"{folder}.sagent.toml", "")):
+            file = parse_repo_file(content, f"{task.repo}/{path}")
             check = check or (Command(file.check, "repository", folder) if file.check else None)
             setup = setup or (Command(file.setup, "repository", folder) if file.setup else None)
     return replace(task, check=check, setup=setup)

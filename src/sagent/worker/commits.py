@@ -17,8 +17,7 @@ async def commit_tree(run: Run, tree: str, also_keeping: Sequence[str] = ()) -> 
     await rescue_strays(run)
     commit = None
     if task.commit and task.report and task.report == task.earlier_report and not also_keeping:
-        is_same = await run.repo.git("log", "-1", "--format=%T %P", task.commit, "--") == f"{tree} {run.base}"
-        commit = task.commit if is_same else None
+        commit = task.commit if await run.repo.consists_of(task.commit, tree, run.base) else None
     if not commit and (also_keeping or tree != await run.repo.tree_of(run.base)):
         body = task.report.summary.strip() if task.report else "Unfinished work."
         commit = await run.repo.commit(tree, [run.base, *also_keeping], printable(f"{task.title}\n\n{body}\n"))

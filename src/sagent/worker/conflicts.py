@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from pathlib import Path
 
 from sagent.errors import SagentError
 from sagent.records import Checkpoint, Event, Phase, State, Task
@@ -65,12 +64,8 @@ class Conflicts:
         point = self._store.checkpoints.latest(task.id)
         if not (point and task.repo and task.state in _LIVE) or task.is_on_trial or task.merging_from:
             return
-        repo, found = Repository(Path(task.repo), task.origin.shell), dict[str, list[str]]()
-        tip = (
-            await repo.git.resolve(f"refs/heads/{task.base}")
-            if task.base and not (task.uncommitted or task.after)
-            else None
-        )
+        repo, found = Repository.at(task.origin), dict[str, list[str]]()
+        tip = None if task.uncommitted or task.after else await repo.tip_of(task.base)
         if tip and not await landing.contains(repo, point.base, tip):
             found[f"today's {task.base}"] = await _conflicts(repo, point, tip)
         others = [other for other in self._others(task) if task.after != other.id and other.after != task.id]
@@ -105,5 +100,4 @@ class Conflicts:
 
 
 async def _conflicts(repo: Repository, point: Checkpoint, other: str) -> list[str]:
-    own = await repo.commit(f"{point.tree}^{{tree}}", [point.base], "own\n")
-    return (await landing.combine(repo, point.base, own, other)).conflicts
+    return (await landing.combine(repo, point.base, point.tree, other)).conflicts

@@ -9,6 +9,7 @@ from sagent.llm.failures import Paused
 from sagent.records import FeedItem, Message, Origin, Phase, Spent, State, Task, now
 from sagent.worker import announcing, dispatch, members, threads, tiers
 from sagent.worker.agents import OWN
+from sagent.worker.catching_up import should_catch_up
 from sagent.worker.merge import not_proven
 from sagent.worker.order import awaits
 from sagent.worker.pool import Pool
@@ -138,6 +139,7 @@ class Control:
                 self._store.letters.post(
                     task.id, "news", "The person has resumed this task. Finish it, and report again."
                 )
+            self._store.tasks.update(task.id, catches_up=should_catch_up(task))
             return self._reopen(task, shell)
 
     def stop(self, id: str, said: Message | None = None) -> Task:
@@ -284,7 +286,7 @@ class Control:
             "earlier_report": task.report or task.earlier_report,
             "pull": task.pull and replace(task.pull, incoming=None),
         }
-        afresh["workers_check"] = task.workers_check * task.is_shared  # what is pushed unasked must pass it too
+        afresh["workers_check"] = task.workers_check if task.is_shared else ""  # what is pushed unasked must pass it
         afresh["review"] = task.review and replace(task.review, is_earlier=True)
         return self.redirect(task, state=State.QUEUED, phase=Phase.WORK, base_commit=base_commit, **afresh)
 

@@ -55,7 +55,7 @@ async def plan(services: Services, wish: Task, words: str, brief: str = "") -> P
     await services.require_tools(task.origin.shell, settings.sandbox == "on" and task.on in ("", HERE))
     is_stale = not await refreshed(services, task)
     if task.repo:
-        repo = Repository(Path(task.repo), task.origin.shell)
+        repo = Repository.at(task.origin)
         await _keep_apart(services.home, repo)
         task = await with_base(task)
         instructions = await instructions_in(repo, task.base_commit or "", folders_up_from(task)[::-1])
@@ -89,20 +89,20 @@ def report_of(task: Task, heading: str = "Related:") -> str:
 
 async def require_branch(checkout: Path, shell: dict[str, str], branch: str | None) -> None:
     """Work that nobody is watching must not quietly start from whatever is checked out instead."""
-    if branch and not await Repository(checkout, shell).git.resolve(f"refs/heads/{branch}"):
+    if branch and not await Repository(checkout, shell).tip_of(branch):
         raise SagentError(f"The branch {branch}, which it was added on, no longer exists.", "Add it again on another.")
 
 
 async def with_base(task: Task) -> Task:
     """The task, starting from the checkout as it is now; or from its base branch's tip, if it has one already."""
     assert task.repo
-    repo = Repository(Path(task.repo), task.origin.shell)
+    repo = Repository.at(task.origin)
     sees_edits = (task.read_only or task.uncommitted) and not (task.member or task.is_shared)
     if task.schedule and task.base and sees_edits:  # only while the person is on the schedule's branch
         sees_edits = (await repo.head()).branch == task.base
-    tip = await repo.git.resolve(f"refs/heads/{task.base}") if task.base and not sees_edits else None
+    tip = await repo.tip_of(task.base) if task.base and not sees_edits else None
     if task.is_shared and task.base and not sees_edits:  # never from commits that the team does not have
-        tip = await repo.git.resolve(forge_ref(task.base)) or tip
+        tip = await repo.resolve(forge_ref(task.base)) or tip
     head = Head(task.base, tip, dirty=False) if tip else await repo.head()
     commit = await repo.snapshot(head.commit) if sees_edits and (head.dirty or not head.commit) else head.commit
     if commit is None:
@@ -113,11 +113,9 @@ async def with_base(task: Task) -> Task:
 
 async def _keep_apart(home: Home, repo: Repository) -> None:
     for folder in (home.work, home.state):
-        if folder.is_relative_to(repo.root):
-            probe = f"./{folder.relative_to(repo.root)}/any"
-            if not await repo.git.given(GIT_LITERAL_PATHSPECS="0").succeeds("check-ignore", "-q", probe):
-                fix = "Have git ignore it, or set SAGENT_HOME to a folder outside."
-                raise SagentError(f"sagent's own folder {folder} is inside the repository {repo.root}.", fix)
+        if folder.is_relative_to(repo.root) and not await repo.ignores(folder.relative_to(repo.root) / "any"):
+            fix = "Have git ignore it, or set SAGENT_HOME to a folder outside."
+            raise SagentError(f"sagent's own folder {folder} is inside the repository {repo.root}.", fix)
 
 
 def _require_plain_folder(home: Home, task: Task) -> None:

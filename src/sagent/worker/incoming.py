@@ -20,7 +20,7 @@ async def take_incoming(run: Run) -> bool:
     await rescue_edits(run)  # what nobody has asked for must not be pushed
 
     async def apply(before: str, after: str, onto: str) -> str:
-        combined = await landing.combine(repo, before, await repo.commit(f"{after}^{{tree}}", [before], "step\n"), onto)
+        combined = await landing.combine(repo, before, after, onto)
         conflicts.extend(combined.conflicts)
         return combined.tree
 
@@ -28,7 +28,7 @@ async def take_incoming(run: Run) -> bool:
         tree = await apply(task.pull.head, tree, head)
     base = run.base if await landing.contains(repo, run.base, tip) else tip
     if base != run.base:
-        tree = await apply(await repo.git("merge-base", run.base, tip), tree, tip)
+        tree = await apply(await repo.fork_of(run.base, tip), tree, tip)
     with run.store.transaction():
         position = run.store.transcript(run.id).length()
         pull = replace(task.pull, head=head, incoming=None, brought_in=position)

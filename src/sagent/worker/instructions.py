@@ -18,9 +18,10 @@ _MOST_WORDS = 100
 
 
 async def instructions_in(repo: Repository, commit: str, folders: Sequence[str]) -> str:
-    found, sections = await repo.read(commit, [folder + name for folder in folders for name in _FILES]), []
+    files = await repo.spelled(commit, [folder + name for folder in folders for name in _FILES])
+    found, sections = await repo.read(commit, list(files.values())), []
     for folder in folders:
-        if path := next((folder + name for name in _FILES if found.get(folder + name)), None):
+        if path := next(filter(found.get, (files.get(folder + name, "") for name in _FILES)), None):
             text = storable(decode(found[path] or b"", f"{repo.root}/{path}")).strip()
             sections.append(f"## The repository's instructions ({path})\n{text}")
     return clip("\n\n".join(sections), _LONGEST)

@@ -53,7 +53,7 @@ async def _try_merge(run: Run, lock: int) -> None:
     if await landing.contains(repo, tip, task.commit):  # landed just before a crash, or by hand
         return mark_merged(run.store, run.id, branch)
     run.update(phase=Phase.MERGE)  # nothing has landed, so it can be stopped again
-    parent = await repo.git("rev-parse", f"{task.commit}^")
+    parent = await repo.parent_of(task.commit)
     if task.conflicts and (marked := await repo.conflict_markers(parent, task.commit)):
         raise SagentError(
             f"{listed(marked)} still has conflict markers.", f"`sagent tasks resume {run.id}` mends that."
@@ -100,10 +100,10 @@ async def _try_merge(run: Run, lock: int) -> None:
 
 async def _keep_drafts(run: Run, tip: str, commit: str) -> None:
     """Uncommitted versions of the files that are about to change exist nowhere else."""
-    head = await run.repo.git.resolve(f"{tip}^")
+    head = await run.repo.resolve(f"{tip}^")
     touched = {change.path for change in await run.repo.changes(tip, commit) if change.how != "added"}
     if touched & {change.path for change in await run.repo.changes(head, tip)} if head else touched:
-        await run.repo.git("update-ref", ref := f"refs/sagent/before/{run.id}-{tip[:8]}", tip)
+        await run.repo.point(ref := f"refs/sagent/before/{run.id}-{tip[:8]}", tip)
         run.note(f"What your files held before is kept: `git restore --source={ref} FILE` brings one back.")
 
 
@@ -118,7 +118,7 @@ async def _todays_base(run: Run) -> tuple[str | None, str]:
             )
         return task.base, await repo.snapshot(head.commit)
     branch = task.base or (await repo.head()).branch
-    tip = await repo.git.resolve(f"refs/heads/{branch}") if branch else None
+    tip = await repo.tip_of(branch) if branch else None
     if task.base is None and not (tip and await landing.contains(repo, tip, run.base)):
         raise SagentError(f"{run.id} started from a detached HEAD, and you are on no branch that holds it.", by_hand)
     if tip is None:

@@ -48,5 +48,5 @@ async def left_out(run: Run, tree: str) -> list[str]:
     """Files that the Worker wrote with its tools, and that the commit lacks all the same."""
     written = [path for path in run.task.written if not path.startswith(".git/")]
     present = await run.workspace.plain_files(written) if written else []
-    committed = await run.repo.read(tree, present) if present else {}
+    committed = await run.repo.read(tree, present)
     return [path for path in present if path not in committed]

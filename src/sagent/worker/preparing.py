@@ -5,7 +5,7 @@ import unicodedata
 from contextlib import nullcontext, suppress
 
 from sagent.errors import SagentError
-from sagent.text import clip, one_line
+from sagent.text import clip, listed, one_line
 from sagent.worker import dispatch
 from sagent.worker.commands import setup_of
 from sagent.worker.commits import rescue_strays
@@ -53,7 +53,11 @@ async def set_up(run: Run) -> None:
         cause = f"The set-up command `{setup.command}` failed (exit {ran.exit_code}):\n{clip(ran.output, 2000)}\n"
         fix = f"Mend it (`sagent config set --here setup CMD` replaces it), then `sagent tasks resume {run.id}`."
         raise SagentError(cause, fix)
-    await run.workspace.exclude(await run.workspace.leftovers())
+    whole = await run.workspace.set_aside()
+    said = f"Set-up fills {listed(whole)}, which git does not ignore. Nothing in it is committed."
+    if whole and said not in task.notes:
+        run.note(said)
+        run.store.letters.post(run.id, "news", said)
     await put_back(run)
     run.update(set_up_with=setup.command)
 

@@ -80,6 +80,8 @@ async def _offer_check(run: Run) -> None:
         added = [change.path for change in await run.repo.changes(run.base, task.commit) if change.how == "added"]
         if any(path in task.workers_check.split() for path in added) or str(run.workspace.path) in task.workers_check:
             return  # it is about this task alone
+        if re.search(r"[|;\n]", re.sub(r"'[^']*'|\"[^\"]*\"", "", task.workers_check)):
+            return  # as the repository's it would not be run strictly, and could hide a failure
         folder_files = await run.repo.find(run.base, ["*/.sagent.toml"])
         with run.store.transaction():
             if not folder_files and run.store.repos.first_check_offer(task.repo):

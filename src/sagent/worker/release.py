@@ -64,7 +64,7 @@ async def release(run: Run) -> None:
     await run.workspace.remove()
     await checkpoints.discard(run)
     if task.branch and task.commit and task.silent:  # no branch appears in the person's list for work they never saw
-        await run.repo.git("update-ref", ref := f"refs/sagent/dropped/{run.id}-{task.commit[:8]}", task.commit)
+        await run.repo.point(ref := f"refs/sagent/dropped/{run.id}-{task.commit[:8]}", task.commit)
         run.note(f"Its work is kept: `git switch -c NAME {ref}` restores it.")
         await run.workspace.worktree.delete_branch(task.branch, [task.commit])
     elif task.branch and task.state is State.DROPPED and task.commit:

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import replace
 
 from sagent.records import CheckRun, State, Task
-from sagent.text import counted, listed
+from sagent.text import INDENT, counted, listed
 
 _CHOSEN_BY = {"person": "your check", "repository": "the repository's check", "worker": "the Worker's own check"}
 _LINES_OF_OUTPUT = 5
@@ -13,8 +13,9 @@ _FAILING_TEST = re.compile(r"\s*(FAILED |FAIL[: ]|ERROR[: ]|not ok |--- FAIL|tes
 
 
 def describe_result(task: Task, repo_name: str | None) -> str:
+    """Only what code has written starts a line, so that no Worker's words can pass for evidence."""
     where = f"{repo_name}, on {task.base or 'a detached HEAD'}" if repo_name else "no repository"
-    lines = [f"{task.id} {task.state}: {task.title} ({where})", task.summary or ""]
+    lines = [f"{task.id} {task.state}: {task.title} ({where})", task.summary and INDENT + task.summary]
     if task.report and task.report.findings and task.summary:
         lines.append(f"Findings: {task.report.findings}")
     if task.commit:
@@ -46,7 +47,7 @@ def describe_result(task: Task, repo_name: str | None) -> str:
     if task.offers_check and task.workers_check and task.state in (State.READY, State.MERGED):
         command = shlex.quote(task.workers_check)
         lines.append(f"This repository has no check. To keep this one: sagent config set --here check {command}")
-    return "\n".join(filter(None, lines))
+    return "\n".join(f"\n{INDENT}".join(line.splitlines()) for line in lines if line)
 
 
 def evidence_for_all(task: Task) -> list[str]:
@@ -75,9 +76,8 @@ def _evidence(task: Task) -> list[str]:
         lines.append(f"Tests or their configuration changed: {listed(list(changes.tests))}")
     if (review := task.review) and review.diff == changes.diff:
         lines += [f"Reviewer: {problem}" for problem in review.problems]
-        lines += [f"The review failed. {review.failure}" if review.failure else "Reviewed: no objection"] * (
-            not review.problems
-        )
+        if not review.problems:
+            lines.append(f"The review failed. {review.failure}" if review.failure else "Reviewed: no objection")
     if task.state.is_open:
         lines += [f"Conflicts with {other} in {listed(files)}" for other, files in task.clashes.items()]
     return lines
@@ -86,7 +86,7 @@ def _evidence(task: Task) -> list[str]:
 def _verdict(check: CheckRun, remark: str) -> str:
     if not check.exit_code:
         return f"Passed: `{check.command}` ({remark})"
-    tail = "".join(f"\n    {line}" for line in _telling_lines(check))
+    tail = "".join(f"\n{INDENT}{line}" for line in _telling_lines(check))
     return f"Failed, exit {check.exit_code}: `{check.command}` ({remark}){tail}"
 
 

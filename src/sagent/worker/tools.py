@@ -151,12 +151,12 @@ class WorkerTools:
         learned = "\n".join(findings) if isinstance(findings, list) else findings
         learned = self._sayable(learned, "findings") if learned and learned.strip() else None
         report = Report(
-            outcome, self._sayable(summary, "summary"), _honest(repro or "") or None, learned, tuple(files or ())
+            outcome, self._sayable(summary, "summary"), (repro or "").strip() or None, learned, tuple(files or ())
         )
 
         def apply(_: str) -> str:
             run = self._run
-            named = _honest(check or "") or run.task.workers_check
+            named = (check or "").strip() or run.task.workers_check
             for failed in (c.command for c in run.task.checks if c.chosen_by == "worker" and c.exit_code):
                 if failed != named:
                     run.note(f"The Worker changed its own check after `{failed}` had failed.")
@@ -216,12 +216,6 @@ def _failing(run: Run, what: str) -> Iterator[None]:
         yield
     except RunnerError as error:
         raise SagentError(run.explained(f"{what}: {error.cause}.")) from None
-
-
-def _honest(command: str) -> str:
-    """`pytest | tail` would always pass."""
-    hides_failure = " | " in command and "pipefail" not in command
-    return f"set -o pipefail; {command.strip()}" if hides_failure else command.strip()
 
 
 def _refuse_mask(text: str) -> None:

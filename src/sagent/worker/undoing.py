@@ -1,7 +1,5 @@
 """Taking landed or published work back."""
 
-from pathlib import Path
-
 from sagent.errors import SagentError
 from sagent.llm.failures import Paused
 from sagent.records import Action, FeedItem, State, Task
@@ -47,10 +45,8 @@ async def plan(services: Services, task: Task) -> list[str]:
     ]
     if task.state is not State.MERGED:
         return lines
-    repo = Repository(Path(task.repo), task.origin.shell)
-    if remotes := (
-        await repo.git("for-each-ref", "--format=%(refname:short)", "--contains", task.commit, "refs/remotes")
-    ).split():
+    repo = Repository.at(task.origin)
+    if remotes := await repo.remote_branches_with(task.commit):
         lines.append(f"Cannot be taken back. The commit is in {listed(remotes)}: push the revert yourself.")
     for other in await _built_on(services, task):
         lines.append(
@@ -64,7 +60,7 @@ async def plan(services: Services, task: Task) -> list[str]:
 async def revert(services: Services, control: Control, task: Task, by: str) -> None:
     """Done again after a crash, it finds nothing left to revert, and finishes the rest."""
     assert task.repo and task.commit
-    store, repo = services.store, Repository(Path(task.repo), task.origin.shell)
+    store, repo = services.store, Repository.at(task.origin)
     if services.is_paused:
         raise Paused
     tiers.require_possible(store, task, f"revert {task.id} in {task.base}")
@@ -73,19 +69,16 @@ async def revert(services: Services, control: Control, task: Task, by: str) -> N
         head = await repo.head()
         if task.uncommitted and head.branch != task.base:
             raise SagentError(f"{task.id} edited your files on {task.base}.", "Switch back, then undo again.")
-        tip = (
-            await repo.snapshot(head.commit) if task.uncommitted else await repo.git.resolve(f"refs/heads/{task.base}")
-        )
+        tip = await repo.snapshot(head.commit) if task.uncommitted else await repo.tip_of(task.base)
         if not (tip and (task.base or task.uncommitted)):
             raise SagentError(
                 f"The branch {task.base} no longer exists.", f"`git revert {task.commit[:8]}` does it wherever you are."
             )
-        opposite = await repo.commit(f"{task.commit}^^{{tree}}", [task.commit], "revert\n")
-        combined = await landing.combine(repo, task.commit, opposite, tip)
+        combined = await landing.combine(repo, task.commit, f"{task.commit}^", tip)
         if combined.conflicts:
             fix = f"Nothing was changed. Undo the later work first, or resolve `git revert {task.commit[:8]}` by hand."
             raise SagentError(f"Later changes to {listed(combined.conflicts)} are in the way.", fix)
-        was_reverted = await repo.git.resolve(f"refs/sagent/undone/{task.id}-{task.commit[:8]}")
+        was_reverted = await repo.resolve(f"refs/sagent/undone/{task.id}-{task.commit[:8]}")
         if task.pull and task.pull.state == "merged" and combined.tree == await repo.tree_of(tip) and not was_reverted:
             raise SagentError(f"Your {task.base} does not hold that merge.", "Pull it, then undo again.")
         tiers.record(store, "revert", f"revert {task.commit[:8]} in {task.base}", by, task)
@@ -95,7 +88,7 @@ async def revert(services: Services, control: Control, task: Task, by: str) -> N
                 combined.tree, [tip], f'Revert "{task.title}"\n\nThis reverts commit {task.commit}.\n'
             )
             note = f"It was undone. `git cherry-pick {task.commit[:8]}` brings it back."
-            await repo.git("update-ref", f"refs/sagent/undone/{task.id}-{task.commit[:8]}", task.commit)
+            await repo.point(f"refs/sagent/undone/{task.id}-{task.commit[:8]}", task.commit)
             try:
                 await services.fleet.land(repo, None if task.uncommitted else task.base, tip, commit, lock)
             except (landing.BaseMoved, SagentError) as error:
@@ -132,7 +125,7 @@ def _can_be_held(task: Task) -> bool:
 
 async def _built_on(services: Services, task: Task) -> list[Task]:
     assert task.repo and task.commit
-    store, repo, found = services.store, Repository(Path(task.repo), task.origin.shell), []
+    store, repo, found = services.store, Repository.at(task.origin), []
     for other in store.tasks.in_state(
         *(state for state in State if state not in (State.DROPPED, State.DONE)), limit=200
     ):

@@ -8,6 +8,7 @@ from sagent.agent.loop import Agent, LimitReached
 from sagent.extras import load_extra
 from sagent.records import Phase
 from sagent.worker import skills
+from sagent.worker.catching_up import catch_up
 from sagent.worker.checkpoints import Checkpointing, back_to_last_good
 from sagent.worker.finding import Finding
 from sagent.worker.order import start_from_predecessor
@@ -33,6 +34,8 @@ async def work(run: Run) -> None:
     await prepare(run)
     if run.task.starts_afresh:
         await back_to_last_good(run)
+    if run.task.catches_up:
+        await catch_up(run)
     await set_up(run)
     await run_approved(run)
     history, checkpointing = History(run.store.transcript(run.id)), Checkpointing(run)

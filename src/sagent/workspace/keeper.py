@@ -129,9 +129,15 @@ class Keeper:
         listing = await self._run(script, os.devnull if with_dependencies else self._layout.given / "exclude")
         return os.fsdecode(listing).split("\0")[:-1]
 
+    async def untracked(self) -> tuple[list[str], list[str]]:
+        """The new files; and the ignored ones, among which a folder is whole only if git ignores the folder itself."""
+        script = "git status --porcelain -z --no-renames --ignore-submodules --untracked-files=all --ignored=matching"
+        entries = os.fsdecode(await self._run(script)).split("\0")
+        return [entry[3:] for entry in entries if entry[:1] == "?"], [e[3:] for e in entries if e[:1] == "!"]
+
     async def oversized(self) -> list[str]:
         """The largest new files, without which the rest would fit in a snapshot."""
-        new = os.fsdecode(await self._run("git ls-files -z --others --exclude-standard")).split("\0")[:-1]
+        new, _ = await self.untracked()
         sizes = await asyncio.to_thread(lambda: sorted(((self._layout.worktree / p).lstat().st_size, p) for p in new))
         totals = itertools.accumulate(size for size, _ in sizes)
         return [path for (_, path), total in zip(sizes, totals, strict=True) if total > _LARGEST_PACK // 2]

@@ -28,11 +28,11 @@ class Combined:
     conflicts: list[str]
 
 
-async def combine(repo: Repository, base: str, commit: str, tip: str) -> Combined:
-    """Apply the change from `base` to `commit` onto `tip`, touching no files."""
-    # A stand-in child of the base fixes the common ancestor, even when the branch was amended or rebased since.
-    ours = await repo.commit(f"{tip}^{{tree}}", [base], "base\n")
-    finished = await repo.git.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, commit)
+async def combine(repo: Repository, base: str, changed: str, tip: str) -> Combined:
+    """Apply the change from the commit `base` to `changed` onto `tip`, touching no files. Those two may be trees."""
+    # Children of the base fix the common ancestor, even when the branch was amended or rebased since.
+    sides = [await repo.stand_in(files, base) for files in (tip, changed)]
+    finished = await repo.git.attempt("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", *sides)
     if finished.code > 1 or not finished.output:
         raise GitError(finished)
     tree, *conflicts = filter(None, finished.text.split("\0"))
@@ -50,7 +50,7 @@ async def land(repo: Repository, branch: str | None, tip: str, commit: str, lock
 
 async def _land_commit(repo: Repository, branch: str, tip: str, commit: str, lock: int) -> None:
     """Move a branch from `tip` to its child `commit`. Git changes every file or none, and keeps the person's edits."""
-    if await repo.git.resolve(f"refs/heads/{branch}") != tip:
+    if await repo.tip_of(branch) != tip:
         raise BaseMoved
     if checkout := await _checkout_of(repo, branch):
         git = Git(checkout, repo.git.env)
@@ -60,7 +60,7 @@ async def _land_commit(repo: Repository, branch: str, tip: str, commit: str, loc
     else:  # unlike update-ref, fetch refuses a branch that is being rebased or bisected
         flags = ("--quiet", "--no-write-fetch-head", "--no-tags", "--no-prune", "--no-recurse-submodules")
         finished = await repo.git.attempt("fetch", *flags, ".", f"{commit}:refs/heads/{branch}", keep_open=[lock])
-    if finished.code and await repo.git.resolve(f"refs/heads/{branch}") != tip:
+    if finished.code and await repo.tip_of(branch) != tip:
         raise BaseMoved
     _explain(finished)
 

@@ -12,13 +12,16 @@ from pathlib import Path
 from typing import IO
 
 from sagent.errors import SagentError
+from sagent.records import Origin
 from sagent.workspace.git import Git
 
 OLDEST_GIT = (2, 38)  # the first that merges without a worktree
 # Never anyone's work, whether or not the repository thought to ignore it.
 LITTER = ("__pycache__/", ".venv/", "node_modules/", "*.egg-info/", ".pytest_cache/", ".mypy_cache/", ".DS_Store")
 _LARGEST_UNTRACKED = 10 << 20
-_STAND_IN = {"NAME": "sagent", "EMAIL": "sagent@localhost"}
+_ROLES = ("GIT_AUTHOR", "GIT_COMMITTER")
+_AS_SAGENT = {f"{role}_NAME": "sagent" for role in _ROLES} | {f"{role}_EMAIL": "sagent@localhost" for role in _ROLES}
+_TIMELESS = {f"{role}_DATE": "2000-01-01T00:00:00Z" for role in _ROLES}
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,11 @@ class Repository:
         self.root = root
         self.git = Git(root, env)
 
+    @classmethod
+    def at(cls, origin: Origin) -> "Repository":
+        assert origin.repo
+        return cls(Path(origin.repo), origin.shell)
+
     async def head(self) -> Head:
         status = await self.git("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal")
         lines = status.split("\n")
@@ -54,6 +62,9 @@ class Repository:
         branch, commit = facts["branch.head"], facts["branch.oid"]
         dirty = any(not line.startswith("#") for line in lines)
         return Head(None if branch == "(detached)" else branch, None if commit == "(initial)" else commit, dirty)
+
+    async def tip_of(self, branch: str | None) -> str | None:
+        return await self.git.resolve(f"refs/heads/{branch}") if branch else None
 
     async def current_branch(self) -> str | None:
         return await self.git("branch", "--show-current") or None
@@ -78,7 +89,8 @@ class Repository:
 
     async def read(self, commit: str, paths: Sequence[str]) -> dict[str, bytes | None]:
         """What those of the paths that exist hold, through symbolic links. A folder holds None."""
-        wanted = [path for path in paths if "\n" not in path]
+        if not (wanted := [path for path in paths if "\n" not in path]):
+            return {}
         asked = os.fsencode("".join(f"{commit}:{path}\n" for path in wanted))
         rest = await self.git.lasting_output(
             "cat-file", "--batch=%(objecttype) %(objectsize)", "--follow-symlinks", stdin=asked
@@ -92,14 +104,50 @@ class Repository:
                     found[path] = content if match[1] == b"blob" else None
         return found
 
+    async def spelled(self, commit: str, paths: Sequence[str]) -> dict[str, str]:
+        """Those of the files that exist, each as the commit spells it: its name may be in another case."""
+        folders = sorted({f"./{os.path.dirname(path)}/" for path in paths})
+        listing = await self.git.lasting_output("ls-tree", "-z", "--name-only", commit, "--", *folders)
+        names = os.fsdecode(listing).split("\0")[:-1]
+        folded = {_folded(name): name for name in names}
+        return {path: path if path in names else folded[_folded(path)] for path in paths if _folded(path) in folded}
+
     async def find(self, commit: str, patterns: Sequence[str]) -> list[str]:
-        """With no index, since only `ls-files` takes patterns."""
+        """In any case. With no index, since only `ls-files` takes patterns."""
         git = self.git.given(GIT_INDEX_FILE=f"{self.root}/.git-no-index/none", GIT_LITERAL_PATHSPECS="0")
-        listing = await git.lasting_output("ls-files", "-z", f"--with-tree={commit}", "--", *patterns)
+        wanted = (f":(icase){pattern}" for pattern in patterns)
+        listing = await git.lasting_output("ls-files", "-z", f"--with-tree={commit}", "--", *wanted)
         return os.fsdecode(listing).split("\0")[:-1]
 
     async def tree_of(self, commit: str) -> str:
         return await self.git("rev-parse", f"{commit}^{{tree}}")
+
+    async def parent_of(self, commit: str) -> str:
+        return await self.git("rev-parse", f"{commit}^")
+
+    async def fork_of(self, one: str, other: str) -> str:
+        return await self.git("merge-base", one, other)
+
+    async def count(self, tip: str, but_for: str) -> int:
+        return int(await self.git("rev-list", "--count", tip, f"^{but_for}"))
+
+    async def consists_of(self, commit: str, tree: str, parent: str) -> bool:
+        return await self.git("log", "-1", "--format=%T %P", commit, "--") == f"{tree} {parent}"
+
+    async def remote_branches_with(self, commit: str) -> list[str]:
+        return (
+            await self.git("for-each-ref", "--format=%(refname:short)", "--contains", commit, "refs/remotes")
+        ).split()
+
+    async def ignores(self, path: Path) -> bool:
+        return await self.git.given(GIT_LITERAL_PATHSPECS="0").succeeds("check-ignore", "-q", f"./{path}")
+
+    async def resolve(self, revision: str) -> str | None:
+        return await self.git.resolve(revision)
+
+    async def point(self, ref: str, commit: str | None) -> None:
+        """With no commit, delete it."""
+        await (self.git("update-ref", ref, commit) if commit else self.git("update-ref", "-d", ref))
 
     async def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         """As the person, or as sagent where git knows no name for them."""
@@ -107,14 +155,18 @@ class Repository:
         finished = await self.git.attempt(*arguments, stdin=message.encode())
         if not finished.code:
             return finished.text
-        identity = {f"GIT_{who}_{what}": value for who in ("AUTHOR", "COMMITTER") for what, value in _STAND_IN.items()}
-        return await self.git.given(**identity)(*arguments, stdin=message.encode())
+        return await self.git.given(**_AS_SAGENT)(*arguments, stdin=message.encode())
+
+    async def stand_in(self, files: str, parent: str) -> str:
+        """A commit for git's merging alone. It is the same each time, so that looking again leaves no litter."""
+        git = self.git.given(**_AS_SAGENT, **_TIMELESS)
+        return await git("commit-tree", "--no-gpg-sign", "-m", "A stand-in", "-p", parent, f"{files}^{{tree}}")
 
     async def keep(self, prefix: str, commits: Sequence[str]) -> list[str]:
         """Make the fewest refs that reach all these commits."""
         refs = {f"{prefix}-{tip[:8]}": tip for tip in (await self.git("merge-base", "--independent", *commits)).split()}
         for ref, tip in refs.items():
-            await self.git("update-ref", ref, tip)
+            await self.point(ref, tip)
         return list(refs)
 
     async def signs_commits(self) -> bool:
@@ -192,6 +244,10 @@ class Repository:
         """A commit of the person's files as they are now. Their index, branch and stash are not touched."""
         async with self.working_tree() as (_, tree):
             return await self.commit(tree, [head] if head else [], "Uncommitted work, as a task found it\n")
+
+
+def _folded(path: str) -> tuple[str, str]:
+    return os.path.dirname(path), os.path.basename(path).lower()
 
 
 async def check_git_version(env: Mapping[str, str]) -> str:

@@ -58,9 +58,10 @@ def find_toolchains(shell: Mapping[str, str], off_limits: Sequence[Path]) -> Too
             continue
         show(_around(entry, home))
         links = [link for link in entry.iterdir() if link.is_symlink()] if entry in found else []
-        for program in (link.resolve() for link in links if os.path.isfile(link) and os.access(link, os.X_OK)):
-            if not is_within(program, [*_SYSTEM, *found]):
-                show(_around(program.parent, home) if program.parent.name == "bin" else [program])
+        for link in (link for link in links if os.path.isfile(link) and os.access(link, os.X_OK)):
+            for program in _hops_from(link):
+                if not is_within(program, [*_SYSTEM, *found]):
+                    show(_around(program.parent, home) if program.parent.name == "bin" else [program])
     roots = [*found, *home.glob(".nvm/versions/node/*")]
     credentials = [path for root in roots for name in _CREDENTIALS if os.path.isfile(path := root / name)]
     in_home = [path for path in (*managers, home / ".local/lib") if path in found]
@@ -70,6 +71,13 @@ def find_toolchains(shell: Mapping[str, str], off_limits: Sequence[Path]) -> Too
 def own_python() -> Path:
     """The interpreter behind sagent's virtual environment, which also runs the runner."""
     return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+
+
+def _hops_from(link: Path) -> Iterator[Path]:
+    """Each link on the way to its file, which must exist."""
+    while link.is_symlink():
+        target = link.parent / link.readlink()
+        yield (link := target.parent.resolve() / target.name)
 
 
 def _around(programs: Path, home: Path) -> Iterator[Path]:

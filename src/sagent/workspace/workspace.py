@@ -4,11 +4,12 @@ import asyncio
 import os
 import shlex
 import shutil
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from sagent.errors import SagentError
@@ -26,6 +27,7 @@ from sagent.workspace.toolchains import CERTIFICATE_VARIABLES
 from sagent.workspace.worktree import Worktree
 
 MOST_FOUND = 1000
+_MOST_SINGLED_OUT = 500  # git tries each pattern on each file
 _PROXY_PORT = 18128
 # Where tasks share the host's loopback, each gets a range of its own.
 _FIRST_SHARED_PORT, _PORTS_EACH, _RANGES = 20_000, 20, 1000
@@ -181,6 +183,16 @@ class Workspace:
     async def exclude(self, paths: Sequence[str]) -> None:
         private_git.exclude(self.layout, paths)
 
+    async def set_aside(self) -> list[str]:
+        """Keep today's untracked files out of every commit, one by one, so that what is put beside them is not.
+
+        Returns the folders that hold too many for that, and are kept out whole.
+        """
+        (new, ignored), tops = await self.worktree.keeper.untracked(), await self.leftovers()
+        whole = await asyncio.to_thread(_crowded, {name for name in tops if name.endswith("/")}, new)
+        await self.exclude([*ignored, *whole, *(path for path in new if not path.startswith(whole))])
+        return list(whole)
+
     async def find(self, patterns: Sequence[str]) -> list[str]:
         """Up to `MOST_FOUND` names that are not folders. Nothing is opened, since a link may lead anywhere."""
         found = (path for pattern in patterns for path in self.path.glob(pattern) if not os.path.isdir(path))
@@ -287,3 +299,8 @@ class Workspace:
         return placeholders | {
             name: trusted for name in (*CERTIFICATE_VARIABLES, "AWS_CA_BUNDLE") if name != "SSL_CERT_DIR"
         }
+
+
+def _crowded(tops: set[str], files: list[str]) -> tuple[str, ...]:
+    counts = Counter(f"{folder}/" for file in files for folder in PurePosixPath(file).parents)
+    return tuple(sorted(top for top in tops if counts[top] > _MOST_SINGLED_OUT))

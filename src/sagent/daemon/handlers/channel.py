@@ -1,7 +1,6 @@
 """Channels."""
 
 import re
-from pathlib import Path
 
 from sagent.channels.guides import TOKENS, USUAL_URLS
 from sagent.daemon.call import Call
@@ -16,21 +15,27 @@ from sagent.workspace.repository import Repository
 _PROJECT = re.compile(r"(?:(https?://.+)/)?([\w-][\w.-]*/(?!\.\.?$)[\w.-]+?)(?:\.git)?/?", re.ASCII)
 
 
-async def add(call: Call, kind: Kind, tokens: str, project: str = "", url: str = "", open_pulls: bool = False) -> Json:
-    origin, given = call.origin(), sorted(tokens.split(), key=lambda token: token.startswith("xapp-"))
+async def add(
+    call: Call, kind: Kind, tokens: str | None, project: str = "", url: str = "", open_pulls: bool = False
+) -> Json:
+    """With no tokens, only refuse what would be refused with any."""
+    origin = call.origin()
     if kind in FORGES:
         if not (named := _PROJECT.fullmatch(project.strip())):
             raise SagentError(f"{project[:80] or 'Nothing'} is not a repository's name.", "Write it like OWNER/NAME.")
         url, project = url or named[1] or "", named[2]
         if not origin.repo:
             raise SagentError("A forge's channel is tied to a checkout, and you are in none.", "Name one with --repo.")
-        Repository(Path(origin.repo), origin.shell)
+        Repository.at(origin)
         if (other := call.store.channels.forge_for(origin.repo)) and other.name.lower() != f"{kind}:{project}".lower():
             raise SagentError(f"This checkout is tied to {other.name}.", "`sagent channel remove` that first.")
     elif project or open_pulls:
         raise SagentError(f"A channel for {kind} has no repository or pull requests.", "Leave that out.")
     if not (url or kind in USUAL_URLS):
         raise SagentError(f"There is no usual server for {kind}.", "Give its address with --url.")
+    if tokens is None:
+        return {}
+    given = sorted(tokens.split(), key=lambda token: token.startswith("xapp-"))
     if len(given) != len(wanted := TOKENS.get(kind, ["one token"])) or not all(
         re.fullmatch("[!-~]+", t) for t in given
     ):

@@ -39,13 +39,14 @@ async def approve(call: Call, id: str, always: bool = False) -> Json:
     elif item.action and item.action.kind == "hand back":
         await steps.hand_back(call, item.task or "")
     elif item.action:
-        call.services.approvers_env.update({item.task or "": call.env} if item.action.kind == "outside" else {})
         await call.daemon.pool.settled(item.task or "")
         with call.store.transaction():
             open_item(call.store, id)
             if item.action.kind == "steer":
                 call.daemon.control.let_steer(call.store.tasks.get(item.task or ""), item.action.subject)
             decide_action(call.store, item, True, call.by, always)
+        if item.action.kind == "outside":
+            call.services.approvers_env[item.task or ""] = call.env
     elif item.kind == "question":
         return await answer(call, id, "Yes.")
     elif _offers_changes(call, item):
@@ -85,13 +86,17 @@ async def answer(call: Call, id: str, text: str) -> Json:
     item = open_item(call.store, id)
     if not (item.task and (item.kind in ("question", "result") or item.action)):
         raise SagentError(f"{item.id} takes no text.", f"Use `sagent feed approve {item.id}` or `deny`.")
-    await tasks.tell(call, item.task, text)
-    return _closed(call, item)
+    told = await tasks.tell(call, item.task, text)
+    return _closed(call, item) | ({} if item.kind == "question" else {"said": f"Told {told['id']}."})
 
 
 async def _carry_out(call: Call, id: str, proposal: Proposal) -> str:
     """As if they had typed it, in the shell that they said yes from."""
-    said = await proposals.run(proposal.words, proposal.folder, call.env)
+    try:
+        said = await proposals.run(proposal.words, proposal.folder, call.env)
+    except SagentError:
+        call.store.feed.close(id, "tried, and failed")
+        raise
     call.store.feed.close(id, "approved")
     return said
 

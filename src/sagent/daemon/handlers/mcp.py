@@ -68,6 +68,8 @@ async def mark_safe(call: Call, name: str, tools: list[str], suggested: bool = F
         raise SagentError(
             f"{server.name} has no tool {min(unknown)[:80]}.", f"`sagent mcp tools {server.name}` lists them."
         )
+    if not (wanted or any(tool.says_read_only for tool in server.tools)):
+        raise SagentError(f"{server.name} says of no tool that it only reads.", "Name those that you trust.")
     with call.store.transaction():
         for tool in (tool for tool in server.tools if tool.name in wanted or (suggested and tool.says_read_only)):
             call.store.grants.put(rule := Rule(server.repo, "call", server.name_of(tool)))

@@ -99,7 +99,7 @@ async def diff(call: Call, id: str) -> Json:
     task = call.store.tasks.get(id)
     patch = b""
     if task.repo and task.commit:
-        patch = await Repository(Path(task.repo), task.origin.shell).diff(f"{task.commit}^", task.commit)
+        patch = await Repository.at(task.origin).diff(f"{task.commit}^", task.commit)
     return {"id": task.id, "state": task.state, "commit": task.commit, "patch": base64.b64encode(patch).decode()}
 
 
