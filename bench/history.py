@@ -15,7 +15,8 @@ import psutil
 from overheads import fresh_world, p95, row, timed
 
 from sagent.entries import Said
-from sagent.records import Message, Origin, State, Tally, Task
+from sagent.records.messages import Message, Origin
+from sagent.records.tasks import State, Tally, Task
 from sagent.store import Store
 
 RECORDS = int(sys.argv[1]) if sys.argv[1:] else 1_000_000

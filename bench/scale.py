@@ -14,7 +14,9 @@ from pathlib import Path
 from overheads import ROOT, WAIT, bash, call, commands_running, done, fresh_world, poll, start_many, timed
 from screens import opened
 
-from sagent.records import Changes, FeedItem, Message, Origin, State, Task
+from sagent.records.feed import FeedItem
+from sagent.records.messages import Message, Origin
+from sagent.records.tasks import Changes, State, Task
 from sagent.store import Store
 
 LISTINGS = (

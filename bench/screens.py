@@ -13,7 +13,9 @@ from contextlib import contextmanager
 import psutil
 from overheads import commands_running, fresh_world, p95, poll, row, start_many
 
-from sagent.records import Changes, Message, Origin, State, Task, now
+from sagent.records.messages import Message, Origin
+from sagent.records.tasks import Changes, State, Task
+from sagent.records.times import now
 from sagent.scripted.script import Answer, call
 from sagent.store import Store
 

@@ -92,7 +92,9 @@ def share_validators():
 def _describe_tools():
     from sagent.agent.tools import Tool
 
-    for module in map(importlib.import_module, ("sagent.worker.tools", "sagent.router.tools", "sagent.recall.tools")):
+    for module in map(
+        importlib.import_module, ("sagent.worker.working.tools", "sagent.router.tools", "sagent.recall.tools")
+    ):
         for _, kind in inspect.getmembers(module, inspect.isclass):
             for name, method in inspect.getmembers(kind, inspect.iscoroutinefunction):
                 if method.__module__ == module.__name__ and not name.startswith("_"):

@@ -9,11 +9,11 @@ from harness import KEY, bash, done, poll
 
 from sagent.config.live import Settings
 from sagent.llm.failures import OverBudget
-from sagent.records import Tally
+from sagent.records.tasks import Tally
 from sagent.scripted.endpoint import ScriptedEndpoint
 from sagent.scripted.script import Answer, call, error
+from sagent.services import budget
 from sagent.store import Store
-from sagent.worker import budget
 
 DEAR = replace(bash("true"), prompt_tokens=80_000)  # $0.20 of gpt-4o, less what is cached
 

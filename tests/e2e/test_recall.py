@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 from harness import FIX, bash, done
 
-from sagent.records import Message, Origin, State, Task
+from sagent.records.messages import Message, Origin
+from sagent.records.tasks import State, Task
 from sagent.scripted.script import Answer, call, error
 from sagent.store import Store
 

@@ -12,11 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sagent.errors import SagentError
-from sagent.records import Origin, Task
+from sagent.people import tiers
+from sagent.records.messages import Origin
+from sagent.records.tasks import Task
 from sagent.scripted.script import call
 from sagent.sensitive import without_secrets
 from sagent.store import Store
-from sagent.worker import tiers
 
 pytestmark = pytest.mark.needs("curl", "openssl")
 VALUE = "real/value+of-the-secret"

@@ -8,7 +8,8 @@ from harness import ADDS, FIX, bash, done, write
 from sagent.daemon.patrol import Patrol
 from sagent.daemon.wiring import Daemon
 from sagent.paths import Home
-from sagent.records import Origin, State, Task
+from sagent.records.messages import Origin
+from sagent.records.tasks import State, Task
 from sagent.scripted.script import Answer, call, error
 
 WAIT = call("job", id="j1", action="wait")

@@ -70,7 +70,7 @@ class Viewer:
 
 @pytest.fixture
 def screen(world, monkeypatch):
-    monkeypatch.setattr("sagent.tui.lines.age", lambda time: "1s")
+    monkeypatch.setattr("sagent.plain.lines.age", lambda time: "1s")
 
     @asynccontextmanager
     async def opened(start="chat", size=(80, 24), **options):

@@ -28,7 +28,7 @@ from sagent.llm.failures import ModelError
 from sagent.llm.model import Model
 from sagent.llm.wire import Request
 from sagent.protocol import Code, encode
-from sagent.records import Secret
+from sagent.records.grants import Secret
 from sagent.scripted.script import Answer, call
 from sagent.scripted.streams import chat_chunks, responses_chunks
 from sagent.workspace.injection import Known, Refused

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sagent.errors import SagentError
-from sagent.worker.edit import replace_span
+from sagent.worker.working.edit import replace_span
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from outside.github import OCTOKIT, GitHub, webhook_examples
 from sagent.channels import forge, github
 from sagent.channels.transport import ChannelError, Rejected, Setting
 from sagent.intake.unsealing import about_webhook
-from sagent.records import Origin
-from sagent.team import Account, Channel
+from sagent.records.channels import Account, Channel
+from sagent.records.messages import Origin
 
 pytestmark = pytest.mark.xdist_group("github")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from sagent.machine import MachineAway
+from sagent.records.machines import MachineAway
 from sagent.remote import handshake
 from sagent.remote.invitation import Invitation
 from sagent.remote.link import LARGEST_INLINE, Link

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sagent.recall.memory import own_words
 from sagent.recall.search import search
 from sagent.recall.sight import OWNERS, Sight
-from sagent.records import Message
+from sagent.records.messages import Message
 from sagent.store import Store
 from sagent.text import fit, paged, storable, tokens_in
 

@@ -10,10 +10,11 @@ from harness import poll, processes_with
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sagent.records import Origin, Task
+from sagent.plain.lines import next_steps
+from sagent.records.messages import Origin
+from sagent.records.tasks import Task
 from sagent.store import Store
 from sagent.text import clip, printable, storable
-from sagent.tui.lines import next_steps
 from sagent.worker.obstacles import explain
 from sagent.workspace import processes
 from sagent.workspace.proxy import Proxy, Refused, is_private

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from sagent.errors import SagentError
-from sagent.servers import Launch
+from sagent.records.servers import Launch
 from sagent.toolbox import launching
-from sagent.worker.skills import Broken, read_skill
+from sagent.worker.working.skills import Broken, read_skill
 
 
 @pytest.mark.parametrize(

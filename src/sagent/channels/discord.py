@@ -17,8 +17,8 @@ from hikari.impl import CacheSettings, HTTPSettings, ProxySettings
 from sagent.channels.transport import Batch, ChannelError, Rejected, ServerFault, Setting, Skipping, Unauthorised
 from sagent.channels.wording import names
 from sagent.network import users_proxy
-from sagent.records import Place
-from sagent.team import Account, Attachment, Channel, Post
+from sagent.records.channels import Account, Attachment, Channel, Post
+from sagent.records.messages import Place
 from sagent.text import one_line, storable
 from sagent.web import download, trust_of
 

@@ -15,8 +15,8 @@ from sagent.channels.rest import Rest
 from sagent.channels.transport import Batch, Rejected, ServerFault, Setting, Skipping
 from sagent.channels.wording import JOINER, names, outside_code
 from sagent.protocol import Json
-from sagent.records import Place
-from sagent.team import Account, Channel, Post
+from sagent.records.channels import Account, Channel, Post
+from sagent.records.messages import Place
 from sagent.text import clip
 
 _OVERLAP_SECONDS = 60  # a list may lag behind what has happened

@@ -21,8 +21,8 @@ from sagent.channels.transport import Batch, ChannelError, Rejected, ServerFault
 from sagent.channels.wording import JOINER, names, outside_code
 from sagent.network import users_proxy
 from sagent.protocol import Json
-from sagent.records import Place
-from sagent.team import Account, Attachment, Channel, Post
+from sagent.records.channels import Account, Attachment, Channel, Post
+from sagent.records.messages import Place
 from sagent.text import storable_json
 from sagent.web import download, trust_of
 

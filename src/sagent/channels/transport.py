@@ -9,8 +9,8 @@ from typing import Protocol
 
 from sagent.errors import SagentError
 from sagent.extras import load_extra
-from sagent.records import Place
-from sagent.team import Account, Channel, Post
+from sagent.records.channels import Account, Channel, Post
+from sagent.records.messages import Place
 
 _MOST_FAULTS = 5
 

@@ -4,8 +4,8 @@ import typer
 
 from sagent.cli.shared import AsJson, Repo, connect, new_app, show
 from sagent.errors import UsageError
+from sagent.plain.lines import table
 from sagent.protocol import Json
-from sagent.tui.lines import table
 
 app = new_app()
 

@@ -9,9 +9,9 @@ import typer
 from sagent.channels.guides import GUIDES, TOKENS, USUAL_URLS
 from sagent.cli.shared import AsJson, Repo, connect, message_from, new_app, show
 from sagent.errors import SagentError
+from sagent.plain.lines import link_state, table
 from sagent.protocol import Json
 from sagent.text import printable
-from sagent.tui.lines import link_state, table
 
 app = new_app()
 

@@ -16,7 +16,7 @@ def chat(
     client = connect(repo)
     ensure_set_up(client)
     if plain or not has_full_screen():
-        from sagent.tui.plain import PlainChat
+        from sagent.plain.chat import PlainChat
 
         PlainChat(client).run()
     else:

@@ -14,7 +14,7 @@ from sagent.config.reading import load
 from sagent.config.schema import KEYS, REPO_KEYS, RepoSettings
 from sagent.errors import SagentError
 from sagent.paths import Home, checkout_around, main_checkout, replace_file
-from sagent.tui.lines import table
+from sagent.plain.lines import table
 
 app = new_app("Read and change settings. A change applies without a restart.")
 

@@ -1,8 +1,8 @@
 import typer
 
 from sagent.cli.shared import AsJson, connect, new_app, show
+from sagent.plain.lines import table
 from sagent.protocol import Json
-from sagent.tui.lines import table
 
 app = new_app()
 

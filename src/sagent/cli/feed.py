@@ -4,8 +4,8 @@ import typer
 
 from sagent.cli.shared import AsJson, Relay, Repo, connect, device, message_from, new_app, show
 from sagent.errors import SagentError
+from sagent.plain import lines
 from sagent.text import storable
-from sagent.tui import lines
 
 app = new_app()
 

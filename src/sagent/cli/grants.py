@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from sagent.cli.shared import AsJson, Repo, connect, new_app, show
-from sagent.tui import trust
+from sagent.plain import trust
 
 app = new_app()
 

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from sagent.cli.shared import AsJson, Repo, connect, new_app, show, whole_paths
+from sagent.plain.lines import machine_state, table
 from sagent.protocol import Json
 from sagent.text import counted, listed
-from sagent.tui.lines import machine_state, table
 
 app = new_app()
 

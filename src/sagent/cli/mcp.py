@@ -8,9 +8,9 @@ from sagent.client import Client
 from sagent.errors import SagentError, UsageError
 from sagent.extras import load_extra
 from sagent.paths import checkout_around
+from sagent.plain.lines import table
 from sagent.protocol import Json
 from sagent.text import counted, listed, one_line, printable
-from sagent.tui.lines import table
 
 app = new_app()
 
@@ -117,6 +117,8 @@ def safe(
     if not (tools or suggested):
         raise UsageError("No tool is named.", "Name some, or give --suggested.")
     server = connect(repo).call("mcp.mark_safe", name=name, tools=tools or [], suggested=suggested)
+    if suggested and not any(tool["read_only"] for tool in server["tools"]):
+        typer.echo(f"{server['name']} says of no tool that it only reads. Name those that you trust.", err=True)
     show(server["tools"], as_json, _tool_table)
 
 

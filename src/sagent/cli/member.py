@@ -3,8 +3,8 @@ from typing import Annotated
 import typer
 
 from sagent.cli.shared import AsJson, Repo, connect, new_app, show
+from sagent.plain.lines import table
 from sagent.protocol import Json
-from sagent.tui.lines import table
 
 app = new_app()
 

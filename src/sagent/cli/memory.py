@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from sagent.cli.shared import AsJson, Repo, connect, message_from, new_app, show
-from sagent.tui import lines
+from sagent.plain import lines
 
 app = new_app()
 

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 import typer
 
 from sagent.cli.shared import AsJson, Branch, DryRun, Repo, connect, new_app, show
-from sagent.tui import watching
+from sagent.plain import watching
 
 app = new_app()
 

@@ -8,9 +8,9 @@ import typer
 from sagent.cli.shared import AsJson, Relay, Repo, connect, device, expanded, message_from, new_app, show
 from sagent.errors import SagentError, UsageError
 from sagent.network import checked_url, is_loopback
+from sagent.plain.lines import table, to_the_minute
 from sagent.protocol import Json
 from sagent.relay import codes
-from sagent.tui.lines import table, to_the_minute
 
 app = new_app("A mailbox on a small server, which holds messages and webhooks while this machine is away.")
 

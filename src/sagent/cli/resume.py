@@ -1,5 +1,5 @@
 from sagent.cli.shared import AsJson, connect, new_app, show
-from sagent.tui import trust
+from sagent.plain import trust
 
 app = new_app()
 

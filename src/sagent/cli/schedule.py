@@ -7,8 +7,8 @@ import typer
 
 from sagent.cli.shared import AsJson, Branch, DryRun, Repo, at_terminal, connect, new_app, show
 from sagent.errors import SagentError, UsageError
+from sagent.plain import watching
 from sagent.protocol import Json
-from sagent.tui import watching
 
 app = new_app()
 

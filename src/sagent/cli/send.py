@@ -16,8 +16,8 @@ from sagent.cli.shared import (
     whole_paths,
 )
 from sagent.errors import SagentError, UsageError
+from sagent.plain import lines
 from sagent.text import storable
-from sagent.tui import lines
 
 app = new_app()
 

@@ -6,9 +6,9 @@ import typer
 from sagent.cli.shared import AsJson, connect, new_app, show
 from sagent.client import DaemonGone
 from sagent.errors import SagentError
+from sagent.plain.lines import link_state, machine_state, needs_you, table, to_the_minute
 from sagent.protocol import Json
 from sagent.text import in_bytes
-from sagent.tui.lines import link_state, machine_state, needs_you, table, to_the_minute
 
 app = new_app()
 

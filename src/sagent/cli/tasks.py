@@ -22,9 +22,9 @@ from sagent.cli.shared import (
     whole_paths,
 )
 from sagent.errors import SagentError, UsageError
+from sagent.plain import lines, trust
 from sagent.protocol import Json
 from sagent.text import printable
-from sagent.tui import lines, trust
 
 app = new_app()
 
@@ -206,7 +206,7 @@ def why(id: Id, as_json: AsJson = False) -> None:
 @app.command()
 def take(id: Id, as_json: AsJson = False) -> None:
     """Pause the Worker and open your shell in its worktree. When you leave, it goes on, told what you changed."""
-    from sagent.tui.shell import take_over
+    from sagent.plain.shell import take_over
 
     show(take_over(connect(), id), as_json, lines.handed_back)
 

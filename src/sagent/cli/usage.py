@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from sagent.cli.shared import AsJson, connect, new_app, show
-from sagent.tui.usage import usage_table
+from sagent.plain.usage import usage_table
 
 app = new_app()
 

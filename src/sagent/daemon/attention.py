@@ -11,7 +11,7 @@ from datetime import datetime
 from sagent.config.live import Settings
 from sagent.config.schema import QUIET_HOURS
 from sagent.errors import SagentError
-from sagent.records import Event
+from sagent.records.feed import Event
 from sagent.store import Store
 from sagent.text import one_line, printable
 from sagent.workspace.processes import run

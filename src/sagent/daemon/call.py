@@ -9,8 +9,9 @@ from sagent.errors import SagentError
 from sagent.intake.checking import MARKER
 from sagent.paths import repo_scope
 from sagent.protocol import Json, check_size
-from sagent.records import Origin
-from sagent.worker import attachments, dispatch
+from sagent.records.messages import Origin
+from sagent.worker import dispatch
+from sagent.worker.working import attachments
 from sagent.workspace.repository import Repository
 
 

@@ -17,11 +17,11 @@ from sagent.intake.backlog import Backlog
 from sagent.intake.delivery import Delivery
 from sagent.intake.listening import Listening
 from sagent.protocol import Json
-from sagent.records import FeedItem
-from sagent.team import Channel
+from sagent.records.channels import Channel
+from sagent.records.feed import FeedItem
+from sagent.services import Services
 from sagent.waking import deadline_or_wake
-from sagent.worker.control import Control
-from sagent.worker.services import Services
+from sagent.worker.directing.control import Control
 
 if TYPE_CHECKING:
     from sagent.intake.pulls import Pulls
@@ -245,5 +245,5 @@ class Channeling:
         }
 
     def _show(self) -> None:
-        if self._services.watchers:
+        if self._services.screens:
             self._services.broadcast({"kind": "channels", "views": self.views()})

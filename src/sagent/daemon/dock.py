@@ -12,18 +12,21 @@ from pydantic import TypeAdapter
 
 from sagent import __version__
 from sagent.errors import SagentError, explained
-from sagent.machine import Announcement
 from sagent.protocol import Json
-from sagent.records import FeedItem, Proposal, State, now
+from sagent.records.feed import FeedItem, Proposal
+from sagent.records.machines import Announcement
+from sagent.records.tasks import State
+from sagent.records.times import now
 from sagent.remote import copies, handshake
 from sagent.remote.broker import Broker
 from sagent.remote.connection import Connection
 from sagent.remote.invitation import Invitation, checked_name
 from sagent.remote.link import Link
+from sagent.services import Services
 from sagent.text import counted, listed
-from sagent.worker import moving, placing
-from sagent.worker.pool import Pool
-from sagent.worker.services import Services
+from sagent.worker.directing import placing
+from sagent.worker.directing.pool import Pool
+from sagent.worker.files import moving
 from sagent.workspace.environment import capture_shell
 from sagent.workspace.layout import folder_of
 

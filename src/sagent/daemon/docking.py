@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 from sagent.errors import SagentError
 from sagent.extras import load_extra
-from sagent.machine import Machine
 from sagent.protocol import Json
-from sagent.records import Task
-from sagent.worker import moving, placing
-from sagent.worker.pool import Pool
-from sagent.worker.services import Services
+from sagent.records.machines import Machine
+from sagent.records.tasks import Task
+from sagent.services import Services
+from sagent.worker.directing import placing
+from sagent.worker.directing.pool import Pool
+from sagent.worker.files import moving
 
 if TYPE_CHECKING:
     from sagent.daemon.dock import Dock
@@ -96,7 +97,7 @@ class Docking:
         return self._view(machine := self._store.machines.get(name), self._services.fleet.bound_to(machine))
 
     def show(self) -> None:
-        if self._services.watchers:
+        if self._services.screens:
             self._services.broadcast({"kind": "machines", "views": self.views()})
 
     def _next_site(self, task: Task, to: str) -> str:

@@ -11,9 +11,9 @@ from itertools import chain
 from pathlib import Path
 
 from sagent.errors import SagentError, explained
-from sagent.records import Phase, State
+from sagent.records.tasks import Phase, State
+from sagent.services import Services
 from sagent.store.index import Index
-from sagent.worker.services import Services
 from sagent.workspace.folders import delete_discarded
 from sagent.workspace.processes import run
 

@@ -11,10 +11,10 @@ from sagent.errors import SagentError, StorageError, explained
 from sagent.intake.direct import command_in
 from sagent.intake.posts import member_behind
 from sagent.intake.sorting import Sorting
+from sagent.people.announcing import describe_item
 from sagent.protocol import Json
-from sagent.records import Origin, Remote
-from sagent.team import Arrival
-from sagent.worker.announcing import describe_item
+from sagent.records.channels import Arrival
+from sagent.records.messages import Origin, Remote
 
 log = logging.getLogger(__name__)
 

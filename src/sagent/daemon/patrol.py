@@ -5,11 +5,12 @@ import logging
 from collections import Counter
 
 from sagent.errors import explained
-from sagent.records import FeedItem, Phase, State
+from sagent.people.waiting import wake
+from sagent.records.feed import FeedItem
+from sagent.records.tasks import Phase, State
+from sagent.services import Services
+from sagent.worker.directing.placing import machine_awaited_by
 from sagent.worker.order import awaits
-from sagent.worker.placing import machine_awaited_by
-from sagent.worker.services import Services
-from sagent.worker.waiting import wake
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from sagent.daemon.server import Server
 from sagent.daemon.wiring import Daemon
 from sagent.llm.model import load_sdk
 from sagent.paths import Home
-from sagent.records import Event
+from sagent.records.feed import Event
 from sagent.workspace.processes import watch_children
 
 log = logging.getLogger(__name__)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Literal
 from sagent.errors import SagentError
 from sagent.intake.backlog import Backlog
 from sagent.protocol import Json
-from sagent.records import Origin, Sender
+from sagent.records.messages import Origin, Sender
 from sagent.relay import codes
 from sagent.relay.wire import hashed
+from sagent.services import Services
 from sagent.store.relaying import RELAY
-from sagent.worker.control import Control
-from sagent.worker.services import Services
+from sagent.worker.directing.control import Control
 
 if TYPE_CHECKING:
     from sagent.intake.link import Link
@@ -176,7 +176,7 @@ class Relaying:
 
     def _show(self) -> None:
         self._services.is_linked = bool(self._link and not self._link.trouble)
-        if self._services.watchers:
+        if self._services.screens:
             self._services.broadcast({"kind": "relay", "view": self.view()})
 
 

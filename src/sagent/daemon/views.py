@@ -2,12 +2,14 @@
 
 from pydantic import TypeAdapter
 
+from sagent.people.results import describe_result
 from sagent.protocol import Json
-from sagent.records import Event, FeedItem, Message, State, Task
+from sagent.records.feed import Event, FeedItem
+from sagent.records.messages import Message
+from sagent.records.tasks import State, Task
+from sagent.services import Services
 from sagent.store import Store
-from sagent.worker.placing import machine_awaited_by
-from sagent.worker.results import describe_result
-from sagent.worker.services import Services
+from sagent.worker.directing.placing import machine_awaited_by
 
 _FEED_ITEM = TypeAdapter(FeedItem)
 

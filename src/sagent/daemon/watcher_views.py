@@ -6,9 +6,9 @@ from dataclasses import asdict
 from sagent.intake import timing
 from sagent.protocol import Json
 from sagent.recall.stubs import told_of
+from sagent.records.watchers import Monitor, Schedule
 from sagent.store import Store
 from sagent.text import one_line
-from sagent.watchers import Monitor, Schedule
 
 _RECENT = 10
 

@@ -16,14 +16,14 @@ from sagent.intake.scheduler import Scheduler
 from sagent.llm.access import Access, Sourced
 from sagent.llm.failures import Outage
 from sagent.paths import Home
-from sagent.records import now
+from sagent.records.times import now
 from sagent.router.router import Router
+from sagent.services import Services
 from sagent.store import Store
 from sagent.vault import KeyringUnavailable, Vault
-from sagent.worker.awake import KeepAwake
-from sagent.worker.control import Control
-from sagent.worker.pool import Pool
-from sagent.worker.services import Services
+from sagent.worker.directing.awake import KeepAwake
+from sagent.worker.directing.control import Control
+from sagent.worker.directing.pool import Pool
 
 
 class Daemon:
@@ -66,7 +66,7 @@ class Daemon:
         self.pool.fill()
 
     def _show_watcher(self, kind: str, name: str) -> None:
-        if self.services.watchers:
+        if self.services.screens:
             schedule, monitor = self.store.schedules.find(name), self.store.monitors.find(name)
             view = (
                 schedule and schedule_view(self.store, schedule)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from sagent.errors import SagentError
 from sagent.intake.timing import in_short
+from sagent.records.watchers import Schedule
+from sagent.services import Services
 from sagent.text import one_line, storable
-from sagent.watchers import Schedule
-from sagent.worker.services import Services
 from sagent.workspace.outside import run_outside
 
 MARKER = "SAGENT_SCHEDULE"  # set for a check, so that it cannot add schedules

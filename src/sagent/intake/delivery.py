@@ -9,11 +9,12 @@ from datetime import datetime, timedelta
 
 from sagent.channels.transport import ChannelError, Rejected, ServerFault, Transport
 from sagent.channels.wording import split
-from sagent.records import FeedItem, now
-from sagent.team import Outgoing
+from sagent.people import tiers
+from sagent.records.channels import Outgoing
+from sagent.records.feed import FeedItem
+from sagent.records.times import now
+from sagent.services import Services
 from sagent.text import one_line
-from sagent.worker import tiers
-from sagent.worker.services import Services
 
 _MOST_FAILURES = 8
 _SKEW = timedelta(minutes=10)  # between this machine's clock and the service's

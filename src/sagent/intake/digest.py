@@ -2,10 +2,11 @@
 
 import json
 
-from sagent.records import FeedItem, today
+from sagent.records.feed import FeedItem
+from sagent.records.times import today
+from sagent.records.watchers import Schedule
 from sagent.store import Store
 from sagent.text import counted, in_dollars, one_line
-from sagent.watchers import Schedule
 
 _MOST_LINES = 15
 

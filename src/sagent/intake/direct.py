@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable
 
 from sagent.errors import SagentError, StorageError, explained
+from sagent.people import threads
 from sagent.protocol import Json, check_size
-from sagent.records import Message, Task
+from sagent.records.messages import Message
+from sagent.records.tasks import Task
 from sagent.store import Store
-from sagent.worker import threads
-from sagent.worker.control import Control
-from sagent.worker.members import require_shared
+from sagent.worker.directing.control import Control
+from sagent.worker.directing.members import require_shared
 
 STOP = re.compile(r"\s*/?stop\s+(t[0-9]{1,15})[.!]?\s*", re.IGNORECASE)
 TELL = re.compile(r"\s*(?:@|/tell\s+)(t[0-9]{1,15})[:,]?\s+(\S.*)", re.IGNORECASE | re.DOTALL)

@@ -11,9 +11,9 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from sagent.errors import SagentError
 from sagent.intake.timing import in_short
-from sagent.records import Message, Outside
+from sagent.records.messages import Message, Outside
+from sagent.records.watchers import Monitor
 from sagent.store import Store
-from sagent.watchers import Monitor
 
 _TIMES = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d(?:[.,]\d+)?")
 _REPEAT_SECONDS = 86_400

@@ -12,14 +12,15 @@ from sagent.errors import explained
 from sagent.intake.backlog import Backlog
 from sagent.intake.sorting import turn_of
 from sagent.intake.unsealing import Keys, digest_of, unseal
-from sagent.records import FeedItem, now, today
+from sagent.records.channels import Arrival
+from sagent.records.feed import FeedItem
+from sagent.records.times import now, today
 from sagent.relay.line import Line
 from sagent.relay.wire import PING_SECONDS, Parcel, bundle
+from sagent.services import Services
 from sagent.store.relaying import RELAY
-from sagent.team import Arrival
 from sagent.text import counted, fitting
 from sagent.waking import deadline_or_wake
-from sagent.worker.services import Services
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from sagent.channels.wording import JOINER
 from sagent.intake.backlog import Backlog
 from sagent.intake.direct import command_in
 from sagent.intake.posts import member_behind, turn_of_post
-from sagent.records import now
-from sagent.team import Arrival, Attachment, Channel, Post
+from sagent.records.channels import Arrival, Attachment, Channel, Post
+from sagent.records.times import now
+from sagent.services import Services
 from sagent.text import clip, counted, fitting, readable_output
-from sagent.worker.services import Services
 
 _BY_NAME = re.compile(r"(?im)^\s*[/@]?sagent[,:]?\s")
 _MOST_FILES, _LARGEST_FILE = 5, 500_000

@@ -10,12 +10,13 @@ from sagent.errors import SagentError, StorageError, explained
 from sagent.intake import gate, triage
 from sagent.intake.triage import Judgement
 from sagent.llm.failures import Outage, OverBudget
-from sagent.records import Message, Task
+from sagent.records.messages import Message
+from sagent.records.tasks import Task
+from sagent.records.watchers import Monitor, Verdict
+from sagent.services import Services
 from sagent.text import fit, one_line
-from sagent.watchers import Monitor, Verdict
 from sagent.worker import dispatch
-from sagent.worker.control import Control
-from sagent.worker.services import Services
+from sagent.worker.directing.control import Control
 
 log = logging.getLogger(__name__)
 

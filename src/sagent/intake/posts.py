@@ -7,12 +7,14 @@ from functools import partial
 
 from sagent.errors import SagentError, StorageError
 from sagent.intake import direct, gate
-from sagent.records import FeedItem, Message, Outside, State, Task
+from sagent.people import threads
+from sagent.records.channels import Arrival, Channel, Member, Post
+from sagent.records.feed import FeedItem
+from sagent.records.messages import Message, Outside
+from sagent.records.tasks import State, Task
 from sagent.store import Store
-from sagent.team import Arrival, Channel, Member, Post
-from sagent.worker import threads
-from sagent.worker.control import Control
-from sagent.worker.members import is_shared_with
+from sagent.worker.directing.control import Control
+from sagent.worker.directing.members import is_shared_with
 
 _MOST_BOT_TURNS, _MOST_BOT_TURNS_AN_HOUR, _MOST_NOTED = 4, 20, 10
 _TO_ANOTHER = re.compile(r"\s*<?@(?!t\d+\b)")

@@ -5,12 +5,12 @@ from dataclasses import replace
 from sagent.channels.forge import Forge
 from sagent.channels.transport import Rejected
 from sagent.errors import SagentError
-from sagent.records import Pull, Task
+from sagent.people import announcing, threads, tiers
+from sagent.people.results import evidence_for_all
+from sagent.people.waiting import withdraw_result
+from sagent.records.tasks import Pull, Task
+from sagent.services import Services
 from sagent.text import printable
-from sagent.worker import announcing, threads, tiers
-from sagent.worker.results import evidence_for_all
-from sagent.worker.services import Services
-from sagent.worker.waiting import withdraw_result
 from sagent.workspace import landing
 from sagent.workspace.repository import Repository
 from sagent.workspace.upstream import Upstream, forge_ref

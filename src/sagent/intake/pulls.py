@@ -11,13 +11,15 @@ from sagent.channels.transport import ChannelError, Rejected, ServerFault
 from sagent.errors import SagentError, StorageError
 from sagent.intake.publisher import GRANT, Publisher
 from sagent.paths import repo_scope
-from sagent.records import Action, Event, FeedItem, State, Task
+from sagent.people import announcing, tiers
+from sagent.people.waiting import withdraw_result
+from sagent.records.feed import Action, Event, FeedItem
+from sagent.records.tasks import State, Task
+from sagent.services import Services
 from sagent.text import clip, listed, readable_output
-from sagent.worker import announcing, rounds, tiers
-from sagent.worker.control import Control
+from sagent.worker.directing import rounds
+from sagent.worker.directing.control import Control
 from sagent.worker.run import SHOWN_OUTPUT
-from sagent.worker.services import Services
-from sagent.worker.waiting import withdraw_result
 from sagent.workspace import landing
 from sagent.workspace.upstream import Unreachable
 

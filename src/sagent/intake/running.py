@@ -9,12 +9,13 @@ from typing import Any
 from sagent.errors import SagentError, StorageError, explained
 from sagent.intake import digest, timing, watches
 from sagent.intake.checking import Checked, news_in, run_check
-from sagent.records import FeedItem, Task
+from sagent.records.feed import FeedItem
+from sagent.records.tasks import Task
+from sagent.records.watchers import Schedule, ScheduleRun
+from sagent.services import Services
 from sagent.text import clip, one_line, storable
-from sagent.watchers import Schedule, ScheduleRun
 from sagent.worker import dispatch
-from sagent.worker.control import Control
-from sagent.worker.services import Services
+from sagent.worker.directing.control import Control
 
 _MOST_TRIES = 5
 _SHOWN_TO_WORKER, _SHOWN_IN_FEED = 8000, 3000

@@ -14,9 +14,9 @@ from sagent.intake import timing, watches
 from sagent.intake.running import Running
 from sagent.intake.watches import Echoes
 from sagent.llm.failures import Paused
-from sagent.watchers import Schedule, ScheduleRun
-from sagent.worker.control import Control
-from sagent.worker.services import Services
+from sagent.records.watchers import Schedule, ScheduleRun
+from sagent.services import Services
+from sagent.worker.directing.control import Control
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from functools import partial
 from sagent.errors import SagentError
 from sagent.intake import direct, gate
 from sagent.intake.posts import Posts
-from sagent.records import Message, Outside, Remote, Sender
-from sagent.team import Arrival
-from sagent.worker.control import Control
-from sagent.worker.services import Services
+from sagent.records.channels import Arrival
+from sagent.records.messages import Message, Outside, Remote, Sender
+from sagent.services import Services
+from sagent.worker.directing.control import Control
 
 _BATCH = 100
 

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 
 from sagent.errors import SagentError
-from sagent.watchers import Timing
+from sagent.records.watchers import Timing
 
 _UNITS = {"seconds secs": 1, "minutes mins": 60, "hours hrs": 3600, "days": 86_400, "weeks": 604_800}
 _LONGEST = 366 * 86_400

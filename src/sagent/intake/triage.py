@@ -8,9 +8,9 @@ from pathlib import Path
 from sagent.agent.errand import Errand
 from sagent.agent.tools import Tool
 from sagent.errors import SagentError
-from sagent.records import Message
+from sagent.records.messages import Message
+from sagent.services import Services
 from sagent.text import fit, one_line
-from sagent.worker.services import Services
 
 PROMPT = Path(__file__).with_name("triage.md").read_text("utf-8")
 BATCH = 20

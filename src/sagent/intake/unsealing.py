@@ -7,10 +7,10 @@ from contextlib import suppress
 from datetime import datetime
 from urllib.parse import unquote_plus
 
-from sagent.records import Sender
+from sagent.records.channels import Arrival
+from sagent.records.messages import Sender
 from sagent.relay import codes, sealing
 from sagent.relay.wire import Parcel
-from sagent.team import Arrival
 from sagent.text import clip, readable_output, storable, storable_json
 
 _LONGEST_WEBHOOK = 200_000  # characters that are kept

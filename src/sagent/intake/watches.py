@@ -10,11 +10,11 @@ from pathlib import Path
 
 from sagent.errors import SagentError
 from sagent.paths import checkout_around
-from sagent.records import FeedItem
+from sagent.records.feed import FeedItem
+from sagent.records.watchers import Schedule
 from sagent.store import Store
 from sagent.store.watching import Files
 from sagent.text import listed, storable
-from sagent.watchers import Schedule
 from sagent.workspace.git import Git
 from sagent.workspace.repository import LITTER
 

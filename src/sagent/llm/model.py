@@ -19,7 +19,7 @@ from sagent.llm import chat, prices, responses
 from sagent.llm.access import Access, Endpoint, Role
 from sagent.llm.failures import ModelError, Outage, Passing, Rejected, classify
 from sagent.llm.wire import Assembler, Json, Request, StreamError, without_pictures
-from sagent.records import Tally
+from sagent.records.tasks import Tally
 from sagent.text import BYTES_A_TOKEN, storable, storable_json, tokens_in
 from sagent.waking import deadline_or_wake
 

@@ -7,7 +7,8 @@ from sagent.errors import SagentError
 from sagent.paths import repo_scope
 from sagent.recall.sight import began_in_public
 from sagent.recall.stubs import scope_of
-from sagent.records import Note, Task
+from sagent.records.memory import Note
+from sagent.records.tasks import Task
 from sagent.store import Store
 from sagent.text import fitting, listed, one_line
 

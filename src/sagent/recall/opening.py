@@ -10,7 +10,10 @@ from sagent.entries import retold
 from sagent.errors import SagentError
 from sagent.recall.sight import Sight
 from sagent.recall.stubs import Record, Stub, owner_of, stub_of, told_of
-from sagent.records import OUTSIDE, FeedItem, Message, Note, Spill, Task
+from sagent.records.feed import FeedItem
+from sagent.records.memory import Note, Spill
+from sagent.records.messages import OUTSIDE, Message
+from sagent.records.tasks import Task
 from sagent.store import Store
 from sagent.text import counted, paged
 

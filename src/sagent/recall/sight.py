@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from sagent.paths import repo_scope
-from sagent.records import OUTSIDE, Task, notes_of
+from sagent.records.memory import notes_of
+from sagent.records.messages import OUTSIDE
+from sagent.records.tasks import Task
 from sagent.store import Store
 
 

@@ -4,7 +4,8 @@ import math
 import re
 from collections import defaultdict
 
-from sagent.records import Event, State, Task
+from sagent.records.feed import Event
+from sagent.records.tasks import State, Task
 from sagent.store import Store
 from sagent.words import terms_in
 

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
-from sagent.records import OUTSIDE, FeedItem, Message, Note, Spill, Task
+from sagent.records.feed import FeedItem
+from sagent.records.memory import Note, Spill
+from sagent.records.messages import OUTSIDE, Message
+from sagent.records.tasks import Task
+from sagent.records.watchers import Verdict
 from sagent.store import Store
 from sagent.text import one_line
-from sagent.watchers import Verdict
 
 Record = Message | Task | FeedItem | Spill | Note
 _LONGEST = 100

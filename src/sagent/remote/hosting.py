@@ -13,7 +13,8 @@ from sagent.config.schema import RepoSettings
 from sagent.errors import SagentError
 from sagent.paths import Home
 from sagent.protocol import Json
-from sagent.records import Origin, Task
+from sagent.records.messages import Origin
+from sagent.records.tasks import Task
 from sagent.remote.link import Link
 from sagent.remote.tunnels import CHUNK, Tunnels
 from sagent.workspace.layout import Layout

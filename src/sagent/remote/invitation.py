@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from sagent.errors import SagentError, UsageError
-from sagent.machine import HERE
 from sagent.network import is_loopback
+from sagent.records.machines import HERE
 from sagent.relay import codes
 
 _PORT = 4222

@@ -11,8 +11,8 @@ from dataclasses import asdict, replace
 
 from sagent import __version__
 from sagent.errors import SagentError
-from sagent.machine import Announcement, MachineAway
 from sagent.paths import Home
+from sagent.records.machines import Announcement, MachineAway
 from sagent.remote.broker import Broker
 from sagent.remote.handshake import Cipher, Greeting, Refused
 from sagent.remote.invitation import Invitation

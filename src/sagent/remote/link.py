@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from typing import IO, Any, Protocol
 
 from sagent.errors import SagentError, explained
-from sagent.machine import MachineAway
 from sagent.protocol import Json
+from sagent.records.machines import MachineAway
 from sagent.text import storable
 from sagent.workspace.keeper import KeeperError
 from sagent.workspace.session import RunnerError, SandboxEnded

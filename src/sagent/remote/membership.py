@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from sagent.errors import SagentError, UsageError
-from sagent.machine import Announcement
 from sagent.paths import Home, checkout_around, private_folder, replace_file
+from sagent.records.machines import Announcement
 from sagent.remote.handshake import new_key
 from sagent.remote.invitation import Invitation, checked_name
 

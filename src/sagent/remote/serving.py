@@ -13,7 +13,7 @@ from typing import Any
 from sagent.errors import SagentError
 from sagent.paths import Home
 from sagent.protocol import Json
-from sagent.records import Checkpoint
+from sagent.records.tasks import Checkpoint
 from sagent.remote import packs
 from sagent.remote.hosting import HostedWorkspace
 from sagent.remote.link import Body, Link

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from sagent.errors import SagentError
-from sagent.machine import Machine, MachineAway
 from sagent.paths import fingerprint
 from sagent.protocol import Json
-from sagent.records import Checkpoint, Task
+from sagent.records.machines import Machine, MachineAway
+from sagent.records.tasks import Checkpoint, Task
 from sagent.remote import packs
 from sagent.remote.connection import Connection
 from sagent.remote.link import Body

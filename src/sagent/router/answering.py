@@ -1,7 +1,7 @@
 """What each sender is told when the Router's turn ends, fails or must wait. Only the owner gets its plain text."""
 
 from sagent.llm.failures import Outage
-from sagent.records import Message
+from sagent.records.messages import Message
 from sagent.store import Store
 
 

@@ -3,7 +3,7 @@
 from sagent.errors import SagentError
 from sagent.recall.privacy import private_results, quote_finder, said_in_private
 from sagent.recall.sight import ROUTERS, Sight, began_in_public
-from sagent.records import Message
+from sagent.records.messages import Message
 from sagent.store import Store
 
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from sagent.recall.stubs import stub_of
-from sagent.records import FeedItem, Message, Origin, State, Task
+from sagent.records.feed import FeedItem
+from sagent.records.messages import Message, Origin
+from sagent.records.tasks import State, Task
 from sagent.store import Store
 from sagent.text import ago, fit, fitting, one_line
 

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from sagent.errors import SagentError
-from sagent.records import Origin, Proposal
+from sagent.records.feed import Proposal
+from sagent.records.messages import Origin
+from sagent.services import Services
 from sagent.text import one_line, printable
-from sagent.worker.services import Services
 from sagent.workspace.outside import run_outside
 from sagent.workspace.repository import Repository
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sagent.entries import Entry
 from sagent.recall.similar import SimilarTasks
-from sagent.records import Message
+from sagent.records.messages import Message
 from sagent.router import notes
 from sagent.store import Store
 from sagent.text import ago, counted, fitting, one_line

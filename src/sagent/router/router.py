@@ -12,13 +12,14 @@ from sagent.entries import Entry, Reply, Said
 from sagent.errors import SagentError, StorageError, explained
 from sagent.llm.failures import Outage
 from sagent.recall import memory
-from sagent.records import Message, Origin, State
+from sagent.records.messages import Message, Origin
+from sagent.records.tasks import State
 from sagent.router import answering, notes
 from sagent.router.reading import Reading, is_clear
 from sagent.router.tools import RouterTools
+from sagent.services import Services
 from sagent.text import fitting, tokens_in
-from sagent.worker.control import Control
-from sagent.worker.services import Services
+from sagent.worker.directing.control import Control
 
 log = logging.getLogger(__name__)
 

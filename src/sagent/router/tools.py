@@ -8,17 +8,21 @@ from sagent.agent.tools import Change, Tool
 from sagent.channels.wording import MOST_WORDS, count_words
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
+from sagent.people import threads
+from sagent.people.announcing import tell_owner
 from sagent.recall import memory
 from sagent.recall.stubs import scope_of
 from sagent.recall.tools import RecallTools
-from sagent.records import FeedItem, Message, Note, Origin, Task
+from sagent.records.feed import FeedItem
+from sagent.records.memory import Note
+from sagent.records.messages import Message, Origin
+from sagent.records.tasks import Task
 from sagent.router import proposals
 from sagent.router.authority import Authority
-from sagent.worker import dispatch, threads
-from sagent.worker.announcing import tell_owner
-from sagent.worker.control import Control
-from sagent.worker.members import is_shared_with, leave_to_start, require_shared
-from sagent.worker.services import Services
+from sagent.services import Services
+from sagent.worker import dispatch
+from sagent.worker.directing.control import Control
+from sagent.worker.directing.members import is_shared_with, leave_to_start, require_shared
 
 _MOST_RELATED = 5
 _RECENT_MESSAGES = 6  # with the replies

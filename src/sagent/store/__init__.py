@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
-from sagent.records import FeedItem, Note, Secret, Task
-from sagent.servers import Server
+from sagent.records.feed import FeedItem
+from sagent.records.grants import Secret
+from sagent.records.memory import Note
+from sagent.records.servers import Server
+from sagent.records.tasks import Task
+from sagent.records.watchers import Monitor, Schedule
 from sagent.store.audit import Audit
 from sagent.store.checkpoints import Checkpoints
 from sagent.store.database import Database
@@ -25,7 +29,6 @@ from sagent.store.team import Channels, Members, Outbox, Subscriptions
 from sagent.store.transcripts import Transcript
 from sagent.store.usage import Ledger
 from sagent.store.watching import Monitors, Schedules
-from sagent.watchers import Monitor, Schedule
 
 
 class Store(Database):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
-from sagent.records import Deed
+from sagent.records.grants import Deed
 from sagent.store.database import Database
 
 _DEED = TypeAdapter(Deed)

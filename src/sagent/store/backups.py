@@ -13,7 +13,8 @@ from pathlib import Path
 
 from sagent.errors import SagentError, StorageError
 from sagent.paths import Home
-from sagent.records import FeedItem, State
+from sagent.records.feed import FeedItem
+from sagent.records.tasks import State
 from sagent.store import Store
 
 _DATABASE, _CONFIG, _FILES = "sagent.db", "config.toml", "files"

@@ -1,6 +1,6 @@
 """Which files each task had at each point of its transcript."""
 
-from sagent.records import Checkpoint
+from sagent.records.tasks import Checkpoint
 from sagent.store.database import Database
 
 

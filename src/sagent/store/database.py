@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sagent.errors import StorageError
-from sagent.records import Event, now
+from sagent.records.feed import Event
+from sagent.records.times import now
 from sagent.text import paged
 
 Found = TypeVar("Found")

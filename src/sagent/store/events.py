@@ -1,6 +1,6 @@
 """Reading the numbered events, and remembering how far the person has seen."""
 
-from sagent.records import Event
+from sagent.records.feed import Event
 from sagent.store.database import Database
 
 

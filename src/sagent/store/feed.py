@@ -1,6 +1,6 @@
 """The one list of what needs the person, and which tasks wait on it."""
 
-from sagent.records import FeedItem
+from sagent.records.feed import FeedItem
 from sagent.store.table import Table
 
 

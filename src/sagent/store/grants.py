@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
-from sagent.records import Grant, Rule, now
+from sagent.records.grants import Grant, Rule
+from sagent.records.times import now
 from sagent.store.database import Database
 
 _TABLES = ("grants", "rules")

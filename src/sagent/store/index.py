@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sagent.records import OUTSIDE
+from sagent.records.messages import OUTSIDE
 from sagent.store.database import Database
 from sagent.words import Term, indexable
 

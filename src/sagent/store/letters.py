@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from sagent.records import Letter, now
+from sagent.records.tasks import Letter
+from sagent.records.times import now
 from sagent.store.database import Database
 
 

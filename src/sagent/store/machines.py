@@ -3,7 +3,7 @@
 from pydantic import TypeAdapter
 
 from sagent.errors import SagentError
-from sagent.machine import Machine
+from sagent.records.machines import Machine
 from sagent.store.database import Database
 
 _MACHINE = TypeAdapter(Machine)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sagent.records import Message
+from sagent.records.messages import Message
 from sagent.store.database import Database
 from sagent.store.pages import Pages
 from sagent.store.relaying import Relaying

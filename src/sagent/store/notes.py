@@ -3,7 +3,7 @@
 from typing import Any
 
 from sagent.errors import SagentError
-from sagent.records import Note
+from sagent.records.memory import Note
 from sagent.store.table import Table
 
 

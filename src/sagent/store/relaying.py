@@ -8,9 +8,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from sagent.errors import SagentError
-from sagent.records import Remote, Sender, now
+from sagent.records.channels import Arrival
+from sagent.records.messages import Remote, Sender
+from sagent.records.times import now
 from sagent.store.database import Database
-from sagent.team import Arrival
 
 _SENDER, _ARRIVAL = TypeAdapter(Sender), TypeAdapter(Arrival)
 RELAY = "relay"  # as a source of arrivals

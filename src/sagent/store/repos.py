@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from sagent.records import CheckRun
+from sagent.records.tasks import CheckRun
 from sagent.store.database import Database
 
 _CHECK_RUN = TypeAdapter(CheckRun)

@@ -4,8 +4,8 @@ from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter
 
-from sagent.records import Secret
-from sagent.servers import Server
+from sagent.records.grants import Secret
+from sagent.records.servers import Server
 from sagent.store.database import Database
 
 Named = TypeVar("Named", Secret, Server)

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from sagent.records import Spill, now
+from sagent.records.memory import Spill
+from sagent.records.times import now
 from sagent.store.database import Database
 from sagent.store.pages import Pages
 from sagent.text import one_line

@@ -7,7 +7,10 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter
 
 from sagent.errors import SagentError
-from sagent.records import FeedItem, Message, Note, Task
+from sagent.records.feed import FeedItem
+from sagent.records.memory import Note
+from sagent.records.messages import Message
+from sagent.records.tasks import Task
 from sagent.store.database import Database
 from sagent.store.pages import Pages
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sagent.records import State, Task, now
+from sagent.records.tasks import State, Task
+from sagent.records.times import now
 from sagent.store.table import Table
 from sagent.text import storable
 

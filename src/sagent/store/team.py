@@ -8,9 +8,9 @@ from pydantic import TypeAdapter
 
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
-from sagent.records import Place
+from sagent.records.channels import Channel, Member, Outgoing
+from sagent.records.messages import Place
 from sagent.store.database import Database
-from sagent.team import Channel, Member, Outgoing
 
 _CHANNEL, _MEMBER, _OUTGOING = TypeAdapter(Channel), TypeAdapter(Member), TypeAdapter(Outgoing)
 _MOST_REVISABLE = 100

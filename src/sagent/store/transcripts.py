@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter
 
 from sagent.entries import Entry, Said
-from sagent.records import now
+from sagent.records.times import now
 from sagent.store.database import Database
 
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])

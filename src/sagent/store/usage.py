@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, fields
 from typing import Any, Literal
 
-from sagent.records import Tally
+from sagent.records.tasks import Tally
 from sagent.store.database import Database
 
 Heading = Literal["day", "role", "task", "endpoint", "model"]

@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter
 
 from sagent.errors import SagentError
+from sagent.records.watchers import Monitor, Schedule, ScheduleRun, Verdict
 from sagent.store.database import Database
-from sagent.watchers import Monitor, Schedule, ScheduleRun, Verdict
 
 Watcher = TypeVar("Watcher", Schedule, Monitor)
 Files = dict[str, list[int]]

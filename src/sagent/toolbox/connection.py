@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from sagent import __version__
 from sagent.entries import Pictured
 from sagent.errors import SagentError
-from sagent.servers import Launch, Server, ServerTool
+from sagent.records.servers import Launch, Server, ServerTool
 from sagent.text import one_line, storable, storable_json
 from sagent.web import http_client
 

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from sagent.errors import SagentError
-from sagent.servers import Launch
+from sagent.records.servers import Launch
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _TELLING_NAME = re.compile("token|key|secret|pass|auth|credential|cookie|(?<![a-z])pat(?![a-z])", re.IGNORECASE)

@@ -10,17 +10,17 @@ from typing import Any, cast
 from textual.app import App, ScreenStackError, SuspendNotSupported
 
 from sagent.errors import SagentError
+from sagent.plain import lines, trust
+from sagent.plain.commands import run_command
+from sagent.plain.shell import take_over
 from sagent.protocol import Json
 from sagent.text import one_line, printable
-from sagent.tui import lines, trust
 from sagent.tui.base import Host, off_thread
 from sagent.tui.chat import ChatScreen
-from sagent.tui.commands import run_command
 from sagent.tui.dashboard import Dashboard
 from sagent.tui.dialogs import Reading, Telling
 from sagent.tui.moves import Move, is_in_review
 from sagent.tui.replay import Replay
-from sagent.tui.shell import take_over
 
 _UNPROVEN = "No passing check stands behind it."
 _OUTCOMES = {"tasks.merge": lines.merged, "tasks.drop": lines.ended}

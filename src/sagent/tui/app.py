@@ -18,16 +18,16 @@ from textual.screen import Screen
 
 from sagent.client import Client
 from sagent.errors import SagentError
+from sagent.plain.commands import COMMANDS
+from sagent.plain.following import Follower
 from sagent.protocol import Json
 from sagent.tui import looks
 from sagent.tui.acting import Acting
 from sagent.tui.base import LiveScreen, off_thread
 from sagent.tui.board import Board
 from sagent.tui.chat import ChatScreen
-from sagent.tui.commands import COMMANDS
 from sagent.tui.dashboard import Dashboard
 from sagent.tui.dialogs import Help, Telling
-from sagent.tui.following import Follower
 from sagent.tui.moves import moves_for
 from sagent.tui.replay import Replay
 

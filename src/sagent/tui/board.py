@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from sagent.plain.watching import monitor_text, schedule_text
 from sagent.protocol import Json
-from sagent.tui.watching import monitor_text, schedule_text
 
 _ORDER = ("waiting", "ready", "unproven", "failed", "working", "queued", "stopped")
 

@@ -12,9 +12,10 @@ from textual.events import DescendantFocus, Key
 from textual.widget import Widget
 
 from sagent.errors import SagentError
+from sagent.plain import commands
 from sagent.protocol import Json, check_size
 from sagent.text import printable
-from sagent.tui import commands, looks
+from sagent.tui import looks
 from sagent.tui.base import LiveScreen, off_thread
 from sagent.tui.composer import Composer
 from sagent.tui.conversation import Card, Conversation, Said

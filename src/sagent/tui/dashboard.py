@@ -11,8 +11,9 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical
 from textual.widgets import Input
 
+from sagent.plain import usage
 from sagent.protocol import Json
-from sagent.tui import looks, usage
+from sagent.tui import looks
 from sagent.tui.base import LiveScreen
 from sagent.tui.detail_pane import TABS, DetailPane
 from sagent.tui.moves import Move, moves_for

@@ -11,8 +11,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 
+from sagent.plain.commands import COMMANDS, OTHERS
 from sagent.tui import looks
-from sagent.tui.commands import COMMANDS, OTHERS
 from sagent.tui.composer import Composer
 from sagent.tui.widgets import Line
 

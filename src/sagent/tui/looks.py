@@ -10,9 +10,9 @@ from rich.style import Style
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
+from sagent.plain import lines, watching
 from sagent.protocol import Json
 from sagent.text import INDENT, listed, one_line, printable
-from sagent.tui import lines, watching
 from sagent.tui.board import Board
 from sagent.tui.moves import Move, is_in_review
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from functools import partial
 
+from sagent.plain.lines import ACTIONS, UNDER_WAY
 from sagent.protocol import Json
-from sagent.tui.lines import ACTIONS, UNDER_WAY
 
 
 @dataclass(frozen=True)

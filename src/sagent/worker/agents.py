@@ -9,7 +9,7 @@ from pathlib import Path
 from sagent.config.schema import Workers
 from sagent.errors import SagentError
 from sagent.extras import missing_extra
-from sagent.records import Task
+from sagent.records.tasks import Task
 
 
 @dataclass(frozen=True)

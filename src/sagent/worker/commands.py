@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from sagent.config.reading import parse_repo_file
 from sagent.config.schema import RepoSettings
-from sagent.records import Command, Task
+from sagent.records.tasks import Command, Task
 from sagent.workspace.repository import Repository
 
 

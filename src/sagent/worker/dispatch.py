@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sagent.errors import SagentError
-from sagent.machine import HERE, MachineAway
 from sagent.paths import Home, checkout_around
-from sagent.records import Origin, Task
+from sagent.records.machines import HERE, MachineAway
+from sagent.records.messages import Origin
+from sagent.records.tasks import Task
+from sagent.services import Services
 from sagent.text import clip, one_line, printable, storable
 from sagent.worker.agents import chosen_for
 from sagent.worker.commands import folders_up_from, read_commands
 from sagent.worker.instructions import instructions_in
-from sagent.worker.services import Services
 from sagent.workspace.environment import capture_shell
 from sagent.workspace.repository import Head, Repository
 from sagent.workspace.upstream import forge_ref

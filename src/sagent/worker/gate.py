@@ -8,10 +8,13 @@ from contextlib import contextmanager, suppress
 from sagent.errors import SagentError
 from sagent.network import is_loopback
 from sagent.paths import repo_scope
-from sagent.records import Action, FeedItem, Grant, Secret, Task
+from sagent.people import tiers, waiting
+from sagent.records.feed import Action, FeedItem
+from sagent.records.grants import Grant, Secret
+from sagent.records.tasks import Task
+from sagent.services import Services
 from sagent.text import clip, storable
-from sagent.worker import obstacles, tiers, waiting
-from sagent.worker.services import Services
+from sagent.worker import obstacles
 from sagent.workspace.injection import Known, Refused, Sending
 
 # For so long a connection is held open for the answer. After that the task gives up its slot until there is one.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from sagent.config.reading import decode
-from sagent.records import Task
+from sagent.records.tasks import Task
 from sagent.store import Store
 from sagent.text import clip, storable
 from sagent.worker.commands import folders_up_from

@@ -1,12 +1,13 @@
 """Tasks that start from another's result."""
 
 from sagent.errors import SagentError
-from sagent.records import Event, State, Task
+from sagent.people.waiting import Parked, wake
+from sagent.records.feed import Event
+from sagent.records.tasks import State, Task
 from sagent.store import Store
 from sagent.worker import dispatch
 from sagent.worker.commands import read_commands
 from sagent.worker.run import Run
-from sagent.worker.waiting import Parked, wake
 
 _RESULTS = (State.READY, State.UNPROVEN, State.MERGED, State.DONE, State.DROPPED)
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sagent.errors import SagentError
-from sagent.records import Command, Task
+from sagent.people.waiting import Parked
+from sagent.records.tasks import Command, Task
+from sagent.services import Services
 from sagent.text import clip, one_line
 from sagent.worker.commands import checks_of
 from sagent.worker.gate import TaskGate
 from sagent.worker.obstacles import explain
-from sagent.worker.services import Services
-from sagent.worker.waiting import Parked
 from sagent.workspace.layout import Layout
 from sagent.workspace.repository import Repository
 from sagent.workspace.session import Job, RunnerError

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import h11
 
-from sagent.records import Secret
+from sagent.records.grants import Secret
 from sagent.workspace.stream import CHUNK, Stream, next_event
 
 _LARGEST_BODY = 64 << 20

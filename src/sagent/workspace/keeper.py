@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from sagent.errors import SagentError
-from sagent.records import Checkpoint
+from sagent.records.tasks import Checkpoint
 from sagent.text import listed, one_line
 from sagent.workspace.layout import Layout
 from sagent.workspace.processes import run

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sagent.config.schema import RepoSettings
 from sagent.paths import Home, fingerprint, main_checkout
-from sagent.records import Task
+from sagent.records.tasks import Task
 from sagent.workspace import sandbox
 from sagent.workspace.environment import unconfined_env
 from sagent.workspace.sandbox.view import View

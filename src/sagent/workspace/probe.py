@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from sagent.config.schema import RepoSettings
 from sagent.errors import SagentError
 from sagent.paths import Home
-from sagent.records import Origin, Task
+from sagent.records.messages import Origin
+from sagent.records.tasks import Task
 from sagent.text import one_line
 from sagent.workspace import folders
 from sagent.workspace.layout import Layout

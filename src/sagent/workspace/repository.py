@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from sagent.errors import SagentError
-from sagent.records import Origin
+from sagent.records.messages import Origin
 from sagent.workspace.git import Git
 
 OLDEST_GIT = (2, 38)  # the first that merges without a worktree

@@ -14,7 +14,7 @@ from typing import Any
 
 from sagent.errors import SagentError
 from sagent.paths import replace_file
-from sagent.records import Checkpoint, Task
+from sagent.records.tasks import Checkpoint, Task
 from sagent.workspace import folders, private_git
 from sagent.workspace.environment import confined_env
 from sagent.workspace.hooks import find_pre_commit

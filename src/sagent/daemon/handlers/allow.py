@@ -7,10 +7,10 @@ from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.network import is_loopback
 from sagent.paths import repo_scope
+from sagent.people import tiers
+from sagent.people.answers import decide_host
 from sagent.protocol import Json
-from sagent.records import Grant
-from sagent.worker import tiers
-from sagent.worker.answers import decide_host
+from sagent.records.grants import Grant
 from sagent.workspace.proxy import is_host, spells_private_address
 
 _FIRST_UNPRIVILEGED_PORT = 1024

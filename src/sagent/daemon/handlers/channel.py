@@ -6,10 +6,10 @@ from sagent.channels.guides import TOKENS, USUAL_URLS
 from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.network import checked_url
+from sagent.people import tiers
 from sagent.protocol import Json
-from sagent.records import Rule
-from sagent.team import FORGES, Channel, Kind
-from sagent.worker import tiers
+from sagent.records.channels import FORGES, Channel, Kind
+from sagent.records.grants import Rule
 from sagent.workspace.repository import Repository
 
 _PROJECT = re.compile(r"(?:(https?://.+)/)?([\w-][\w.-]*/(?!\.\.?$)[\w.-]+?)(?:\.git)?/?", re.ASCII)

@@ -11,10 +11,10 @@ from sagent.llm.access import ROLES, Role
 from sagent.llm.examination import Examination, NotCaching
 from sagent.llm.providers import provider_at
 from sagent.protocol import Json
-from sagent.servers import Server
+from sagent.records.servers import Server
 from sagent.text import counted
 from sagent.vault import KeyringUnavailable
-from sagent.worker import skills
+from sagent.worker.working import skills
 from sagent.workspace.probe import probe_sandbox
 from sagent.workspace.repository import check_git_version
 

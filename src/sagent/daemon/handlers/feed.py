@@ -8,12 +8,14 @@ from sagent.daemon.handlers import steps, tasks
 from sagent.daemon.views import feed_view
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
+from sagent.people import tiers
+from sagent.people.announcing import goes_to_review
+from sagent.people.answers import decide_action, decide_host, dismiss, open_item
 from sagent.protocol import Json
-from sagent.records import Deed, FeedItem, Grant, Proposal, State
+from sagent.records.feed import FeedItem, Proposal
+from sagent.records.grants import Deed, Grant
+from sagent.records.tasks import State
 from sagent.router import proposals
-from sagent.worker import tiers
-from sagent.worker.announcing import goes_to_review
-from sagent.worker.answers import decide_action, decide_host, dismiss, open_item
 
 
 async def every(call: Call, here: bool = False) -> list[Json]:

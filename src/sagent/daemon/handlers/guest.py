@@ -11,7 +11,7 @@ from sagent.protocol import Json
 from sagent.recall import opening
 from sagent.recall.search import search as find
 from sagent.recall.sight import ROUTERS
-from sagent.records import Task
+from sagent.records.tasks import Task
 from sagent.router.answering import receipt
 from sagent.worker import dispatch
 

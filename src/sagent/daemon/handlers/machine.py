@@ -6,8 +6,9 @@ from dataclasses import replace
 from sagent.daemon.call import Call
 from sagent.daemon.views import task_view
 from sagent.errors import SagentError
+from sagent.people import tiers
 from sagent.protocol import Json
-from sagent.worker import placing, tiers
+from sagent.worker.directing import placing
 
 
 async def invite(

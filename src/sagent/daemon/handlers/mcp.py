@@ -6,12 +6,12 @@ from pathlib import Path
 
 from sagent.daemon.call import Call
 from sagent.errors import SagentError
+from sagent.people import tiers
 from sagent.protocol import Json
-from sagent.records import Rule
-from sagent.servers import Launch, Server
+from sagent.records.grants import Rule
+from sagent.records.servers import Launch, Server
 from sagent.text import one_line
 from sagent.toolbox import launching
-from sagent.worker import tiers
 
 _NAME = re.compile(r"[\w-]{1,40}")
 
@@ -68,8 +68,6 @@ async def mark_safe(call: Call, name: str, tools: list[str], suggested: bool = F
         raise SagentError(
             f"{server.name} has no tool {min(unknown)[:80]}.", f"`sagent mcp tools {server.name}` lists them."
         )
-    if not (wanted or any(tool.says_read_only for tool in server.tools)):
-        raise SagentError(f"{server.name} says of no tool that it only reads.", "Name those that you trust.")
     with call.store.transaction():
         for tool in (tool for tool in server.tools if tool.name in wanted or (suggested and tool.says_read_only)):
             call.store.grants.put(rule := Rule(server.repo, "call", server.name_of(tool)))

@@ -7,10 +7,10 @@ from sagent.channels.transport import Rejected
 from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
+from sagent.people import tiers
 from sagent.protocol import Json
-from sagent.team import Channel, Member
-from sagent.worker import tiers
-from sagent.worker.members import is_shared_with
+from sagent.records.channels import Channel, Member
+from sagent.worker.directing.members import is_shared_with
 
 
 async def add(call: Call, name: str, is_owner: bool = False) -> Json:

@@ -8,7 +8,7 @@ from sagent.paths import repo_scope
 from sagent.protocol import Json
 from sagent.recall import memory
 from sagent.recall.stubs import scope_of
-from sagent.records import Note
+from sagent.records.memory import Note
 
 
 async def every(call: Call, here: bool = False) -> list[Json]:

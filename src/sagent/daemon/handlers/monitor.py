@@ -9,9 +9,9 @@ from sagent.errors import SagentError
 from sagent.intake import gate, timing
 from sagent.intake.monitoring import POLICY
 from sagent.protocol import Json, check_size
-from sagent.records import Outside
+from sagent.records.messages import Outside
+from sagent.records.watchers import Mode, Monitor
 from sagent.text import one_line
-from sagent.watchers import Mode, Monitor
 
 _BATCH = 25  # between batches, the daemon gets on with other things
 _LONGEST_POLICY, _MOST_RATE = 4000, 10_000

@@ -6,7 +6,7 @@ from typing import Literal
 from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
-from sagent.records import Sender
+from sagent.records.messages import Sender
 
 
 async def connect(call: Call, code: str) -> Json:

@@ -5,7 +5,7 @@ from datetime import datetime
 from sagent.daemon.call import Call
 from sagent.daemon.handlers import tasks
 from sagent.protocol import Json
-from sagent.records import State
+from sagent.records.tasks import State
 
 
 async def steps(call: Call, id: str) -> Json:

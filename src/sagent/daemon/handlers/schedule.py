@@ -13,8 +13,8 @@ from sagent.daemon.watcher_views import schedule_view
 from sagent.errors import SagentError
 from sagent.intake import checking, digest, timing, watches
 from sagent.protocol import Json
+from sagent.records.watchers import Schedule, Timing
 from sagent.text import clip
-from sagent.watchers import Schedule, Timing
 
 _LONGEST_CHECK = 20_000
 

@@ -7,7 +7,9 @@ from sagent.daemon.call import Call
 from sagent.daemon.views import event_view, feed_view, task_view
 from sagent.daemon.watcher_views import monitor_view, schedule_view
 from sagent.protocol import Json
-from sagent.records import Event, State, today
+from sagent.records.feed import Event
+from sagent.records.tasks import State
+from sagent.records.times import today
 
 _PAGE = 100
 _CONVERSATION_PAGE = 20
@@ -74,13 +76,13 @@ async def follow(call: Call, cursor: int, screen: str = "") -> None:
     for task in services.doing:
         pass_on({"kind": "activity", "task": task})
     store.listeners.append(tell)
-    services.watchers.add(pass_on)
+    services.screens.add(pass_on)
     try:
         with call.daemon.attention.screen(screen):
             await asyncio.Event().wait()
     finally:
         store.listeners.remove(tell)
-        services.watchers.discard(pass_on)
+        services.screens.discard(pass_on)
 
 
 async def focus(call: Call, screen: str, focused: bool) -> None:

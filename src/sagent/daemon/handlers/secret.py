@@ -6,10 +6,10 @@ from sagent.config.schema import VARIABLE_NAME
 from sagent.daemon.call import Call
 from sagent.daemon.handlers.allow import grant_for
 from sagent.errors import SagentError
+from sagent.people import tiers
+from sagent.people.answers import decide_host
 from sagent.protocol import Json
-from sagent.records import Grant, Secret
-from sagent.worker import tiers
-from sagent.worker.answers import decide_host
+from sagent.records.grants import Grant, Secret
 from sagent.workspace.proxy import spells_private_address
 
 _SHORTEST, _LONGEST = 8, 8000

@@ -4,9 +4,10 @@ from sagent.daemon.call import Call
 from sagent.daemon.views import task_view
 from sagent.errors import SagentError
 from sagent.protocol import Json
-from sagent.records import State
-from sagent.worker import checkpoints, rewinding, taking, undoing
-from sagent.worker.why import why as explain
+from sagent.records.tasks import State
+from sagent.worker.directing import rewinding, taking, undoing
+from sagent.worker.directing.why import why as explain
+from sagent.worker.files import checkpoints
 
 
 async def every(call: Call, id: str) -> list[Json]:

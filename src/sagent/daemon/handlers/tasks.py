@@ -11,11 +11,12 @@ from sagent.daemon.views import task_view
 from sagent.errors import SagentError
 from sagent.llm.failures import Paused
 from sagent.paths import repo_scope
+from sagent.people import announcing, tiers
+from sagent.people.waiting import withdraw_result
 from sagent.protocol import Json, Listing
-from sagent.records import Command, Phase, State, Task
-from sagent.worker import announcing, dispatch, tiers
-from sagent.worker.placing import machine_awaited_by
-from sagent.worker.waiting import withdraw_result
+from sagent.records.tasks import Command, Phase, State, Task
+from sagent.worker import dispatch
+from sagent.worker.directing.placing import machine_awaited_by
 from sagent.workspace import publishing
 from sagent.workspace.environment import GIT_LOCATORS, capture_shell
 from sagent.workspace.repository import Repository

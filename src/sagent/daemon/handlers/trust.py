@@ -5,10 +5,10 @@ from dataclasses import asdict
 
 from sagent.daemon.call import Call
 from sagent.errors import SagentError
+from sagent.people import tiers
 from sagent.protocol import Json
-from sagent.records import Grant, Rule
+from sagent.records.grants import Grant, Rule
 from sagent.text import one_line
-from sagent.worker import tiers
 
 
 async def grants(call: Call) -> list[Json]:

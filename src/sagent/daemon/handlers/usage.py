@@ -6,7 +6,8 @@ from datetime import date, timedelta
 from sagent.daemon.call import Call
 from sagent.llm.providers import provider_at
 from sagent.protocol import Json
-from sagent.records import Tally, today
+from sagent.records.tasks import Tally
+from sagent.records.times import today
 from sagent.store.usage import Heading
 
 _TELLING_TOKENS = 10_000

@@ -1,0 +1,1 @@
+"""What people are told and asked, and what they have allowed."""

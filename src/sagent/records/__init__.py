@@ -1,0 +1,1 @@
+"""The things that sagent keeps, as plain data."""

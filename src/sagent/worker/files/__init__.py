@@ -1,0 +1,1 @@
+"""A task's files: making its worktree, saving them, and giving the worktree back."""

@@ -1,0 +1,1 @@
+"""From a report to a result, and from there to a merge."""
