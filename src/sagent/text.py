@@ -50,7 +50,7 @@ def clip(text: str, limit: int, whole: str = "") -> str:
     if len(text) <= limit:
         return text
     half = limit // 2
-    gap = f"{len(text) - 2 * half:,} of {len(text):,} characters left out{'; ' * bool(whole)}{whole}"
+    gap = f"{len(text) - 2 * half:,} of {len(text):,} characters left out{'; ' if whole else ''}{whole}"
     return f"{text[:half]}\n[… {gap} …]\n{text[len(text) - half :]}"
 
 

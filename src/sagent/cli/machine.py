@@ -77,7 +77,7 @@ def allow(
     as_json: AsJson = False,
 ) -> None:
     """Let this repository's tasks run on a machine."""
-    said = f"This repository may {'no longer ' * remove}use {{0[name]}}."
+    said = f"This repository may {'no longer ' if remove else ''}use {{0[name]}}."
     show(connect(repo).call("machine.allow", name=name, is_allowed=not remove), as_json, said.format)
 
 

@@ -38,7 +38,9 @@ def main() -> None:
     if not take_lock(home):
         sys.exit("A daemon is running already.\nStop it first with `sagent daemon stop`." if foreground else 0)
     file = RotatingFileHandler(home.log, maxBytes=_LOG_BYTES, backupCount=_OLD_LOGS, errors="replace")
-    logging.basicConfig(handlers=[file, *[logging.StreamHandler()] * foreground], format="%(asctime)s %(message)s")
+    logging.basicConfig(
+        handlers=[file, *([logging.StreamHandler()] if foreground else [])], format="%(asctime)s %(message)s"
+    )
     logging.getLogger("sagent").setLevel(logging.INFO)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):

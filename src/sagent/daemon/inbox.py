@@ -102,5 +102,5 @@ class Inbox:
         if not isinstance(result, list):
             return f"{result['id']} {result['answer']}.\n{result.get('said', '')}".strip()
         items = [describe_item(self._store, self._store.feed.get(item["id"])) for item in result[:_MOST_LISTED]]
-        more = [f"And {len(result) - _MOST_LISTED} more."] * (len(result) > _MOST_LISTED)
+        more = [f"And {len(result) - _MOST_LISTED} more."] if len(result) > _MOST_LISTED else []
         return "\n\n".join([*items, *more]) or "Nothing needs you."

@@ -76,7 +76,7 @@ class Publisher:
             said = task.report.summary if task.report and task.report.id != pull.told else ""
             subject = f"Merge {pull.base} into {pull.branch}" if is_new_base else f"Follow up: {task.title}"
             message = printable(f"{subject}\n\n{announcing.public_text(store, task, said)}\n")
-            parents = [pull.head, *[base] * is_new_base]
+            parents = [pull.head, *([base] if is_new_base else [])]
             head = pull.head if is_same else await repo.commit(f"{task.commit}^{{tree}}", parents, message)
         elif pull.public != (task.report.summary if task.report else ""):  # its own message quotes the owner
             head = await repo.commit(f"{head}^{{tree}}", [base], printable(f"{task.title}\n\n{pull.public}\n"))

@@ -166,7 +166,7 @@ class Pulls:
             files = listed([change.path for change in await self._publisher.repo(task).changes(pull.head, head)])
             text = f"Someone has pushed {head[:8]} to {pull.url}, changing {files or 'nothing'}."
             text += f"\nBring that into {task.id}, and run it here? If not, the pull request is left to them."
-            item = FeedItem(kind="approval", text=text, task=task.id, repo=task.repo, action=Action("let in", head))
+            item = tiers.asking(task, text, Action("let in", head))
             with store.transaction():
                 self._close_notices(task.id, "pushed")
                 announcing.tell_owner(store, store.feed.open(key, item))

@@ -15,6 +15,7 @@ from fnmatch import fnmatchcase
 
 from sagent.errors import SagentError
 from sagent.paths import repo_scope
+from sagent.records.feed import Action, FeedItem
 from sagent.records.grants import Deed, Rule
 from sagent.records.servers import Server
 from sagent.records.tasks import Task
@@ -89,6 +90,10 @@ def marks_of(store: Store, server: Server) -> list[Rule]:
 
 def sending_rule(repo: str | None, secret: str, host: str) -> Rule:
     return Rule(repo and repo_scope(repo), "send", f"${secret} to {host}")
+
+
+def asking(task: Task, text: str, action: Action) -> FeedItem:
+    return FeedItem(kind="approval", text=text, task=task.id, repo=task.repo, action=action)
 
 
 def record(

@@ -3,23 +3,11 @@
 import unicodedata
 from collections.abc import Sequence
 
+from sagent.plain.choices import choices
 from sagent.protocol import Json
 from sagent.text import ago, counted, printable
 
 UNDER_WAY = ("queued", "working", "waiting")
-ACTIONS = {
-    "outside": ("run it", "refuse"),
-    "send": ("send it", "refuse"),
-    "call": ("call it", "refuse"),
-    "agent": ("let it", "stop"),
-    "retry": ("retry", "stop"),
-    "hand back": ("hand back", ""),
-    "go on": ("go on", "stop"),
-    "rounds": ("go on", "stop"),
-    "steer": ("let them", "refuse"),
-    "let in": ("bring them in", "leave it to them"),
-    "start": ("go on", "stop"),
-}
 
 
 def age(time: str) -> str:
@@ -75,27 +63,16 @@ def next_steps(item: Json, prefix: str, afar: bool) -> str:
     """How to answer a feed item. `prefix` is "/" in the chat, and "sagent " in a shell."""
     feed, tasks = (prefix, prefix) if prefix == "/" else (f"{prefix}feed ", f"{prefix}tasks ")
     id, task, state = item["id"], item["task"], item["task_state"]
-    if action := item["action"]:
-        yes, no = ACTIONS[action["kind"]]
-        always = f" | {feed}approve {id} --always (all like it)" if action["rules"] else ""
-        denial = f" | {feed}deny {id} ({no})" if no else ""
-        return f"{feed}approve {id} ({yes}){always}{denial}"
-    if item["proposal"]:
-        return f"{feed}approve {id} (runs it) | {feed}deny {id}"
-    if item["cap"]:
-        return f"{feed}approve {id} | {feed}deny {id} (stops the tasks that wait)"
-    if item["kind"] == "approval":
-        return f"{feed}approve {id} (this repository) | {feed}approve {id} --always | {feed}deny {id}"
     if item["kind"] == "question":
         return f"{feed}answer {id} TEXT"
-    if item["kind"] == "notice" or state == "done":
-        return f"{feed}approve {id} (dismisses it)"
+    if offered := choices(item):
+        return " | ".join(f"{feed}{c.verb} {id}{' --always' if c.always else ''} ({c.label})" for c in offered)
     if afar:  # a device has only the feed's own commands
         merging = f"{feed}approve {id} (merges it) | " if state == "ready" else ""
         return f"{merging}{feed}answer {id} TEXT | {feed}deny {id} (drops it)"
     if state == "ready":
         return f"{tasks}merge {task} | {tasks}diff {task} | {tasks}tell {task} TEXT | {tasks}drop {task}"
-    landing = f"{tasks}merge {task} --anyway" if state == "unproven" else f"{tasks}resume {task}"
+    landing = f"{tasks}merge {task} [--anyway]" if state == "unproven" else f"{tasks}resume {task}"
     return f"{landing} | {tasks}tell {task} TEXT | {tasks}drop {task}"
 
 

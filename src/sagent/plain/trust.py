@@ -31,7 +31,9 @@ def audit_table(deeds: Sequence[Json]) -> str:
 
 
 def step_table(steps: Sequence[Json]) -> str:
-    return table([(str(step["step"]), step["at"][11:19], "files" * bool(step["tree"]), step["what"]) for step in steps])
+    return table(
+        [(str(step["step"]), step["at"][11:19], "files" if step["tree"] else "", step["what"]) for step in steps]
+    )
 
 
 def pause_text(state: Json) -> str:

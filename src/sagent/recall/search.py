@@ -26,7 +26,7 @@ class Hit:
     text: str
 
     def __str__(self) -> str:
-        about = self.stub.about + f", page {self.page}" * (self.page > 1)
+        about = self.stub.about + (f", page {self.page}" if self.page > 1 else "")
         is_repeated = self.text.startswith(self.stub.text.removesuffix("…"))
         return f"{self.stub.id} ({about}){'' if is_repeated else ': ' + self.stub.text}\n    {self.text}"
 
@@ -82,4 +82,4 @@ def _excerpt(text: str, weights: dict[Term, float]) -> str:
         return sum(weight for term, weight in weights.items() if term.written in lower[start : start + _EXCERPT])
 
     start = max(starts, key=worth, default=0) if len(text) > _EXCERPT else 0
-    return "…" * bool(start) + one_line(text[start : start + 2 * _EXCERPT], _EXCERPT)
+    return ("…" if start else "") + one_line(text[start : start + 2 * _EXCERPT], _EXCERPT)

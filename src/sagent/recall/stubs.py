@@ -23,7 +23,7 @@ class Stub:
     owner: str
 
     def __str__(self) -> str:
-        return f"{self.id} ({self.about}){': ' * bool(self.text)}{self.text}"
+        return f"{self.id} ({self.about}){': ' if self.text else ''}{self.text}"
 
 
 def stub_of(store: Store, record: Record) -> Stub:

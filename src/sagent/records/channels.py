@@ -84,7 +84,7 @@ class Post:
     @property
     def key(self) -> str:
         """It counts once more if an edit makes it a mention."""
-        return f"{self.id} {'@' * self.is_addressed}"
+        return f"{self.id} {'@' if self.is_addressed else ''}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

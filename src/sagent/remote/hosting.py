@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import socket
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
@@ -16,9 +14,9 @@ from sagent.protocol import Json
 from sagent.records.messages import Origin
 from sagent.records.tasks import Task
 from sagent.remote.link import Link
-from sagent.remote.tunnels import CHUNK, Tunnels
+from sagent.remote.tunnels import Tunnels
 from sagent.workspace.layout import Layout
-from sagent.workspace.proxy import MOST_CONNECTIONS, Gate, Outlet
+from sagent.workspace.proxy import Gate, Outlet, Reader, Writer
 from sagent.workspace.repository import Repository
 from sagent.workspace.session import Job
 from sagent.workspace.workspace import Workspace
@@ -70,22 +68,12 @@ class _Sharing(Repository):
         await self._link.call("objects", pack, folder=self._folder)
 
 
-class _Tunnelling:
+class _Tunnelling(Outlet):
     def __init__(self, link: Link, tunnels: Tunnels, folder: str) -> None:
+        super().__init__()
         self._link, self._tunnels, self._folder = link, tunnels, folder
-        self._servers: list[asyncio.Server] = []
-        self._connections: set[asyncio.Task[None]] = set()
 
-    async def serve(self, listener: socket.socket, forward_to: int | None = None) -> None:
-        self._servers.append(await asyncio.start_server(partial(self._accept, forward_to), sock=listener, limit=CHUNK))
-
-    def close(self) -> None:
-        for server in self._servers:
-            server.close()
-        for connection in self._connections:
-            connection.cancel()
-
-    def _accept(self, forward_to: int | None, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def _take(self, forward_to: int | None, reader: Reader, writer: Writer) -> asyncio.Task[None]:
         async def carry(name: str) -> None:
             self._tunnels.add(name, writer)
             try:
@@ -95,7 +83,4 @@ class _Tunnelling:
             finally:
                 self._tunnels.discard(name)
 
-        if len(self._connections) == MOST_CONNECTIONS:
-            return writer.close()
-        self._connections.add(connection := self._link.spawn(carry(os.urandom(8).hex())))
-        return connection.add_done_callback(self._connections.discard)
+        return self._link.spawn(carry(os.urandom(8).hex()))

@@ -87,7 +87,7 @@ def take_passed_notes(store: Store, tokens: int) -> str:
 
 def describe_watchers(store: Store, tokens: int) -> str:
     schedules = (
-        f'schedule "{s.name}" ({s.timing.kind} {s.timing.value}{", paused" * s.paused})'
+        f'schedule "{s.name}" ({s.timing.kind} {s.timing.value}{", paused" if s.paused else ""})'
         for s in store.schedules.all(20)
     )
     monitors = (f'monitor "{monitor.name}" ({monitor.mode})' for monitor in store.monitors.all(10))

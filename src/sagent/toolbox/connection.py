@@ -51,7 +51,9 @@ class Connection:
         result = await self._answer((await asyncio.shield(self._client)).call_tool(tool, arguments))
         texts = [_as_text(part) for part in result.content] or [json.dumps(result.structured_content)]
         images = (part for part in result.content if isinstance(part, types.ImageContent))
-        return Pictured(storable("Error: " * bool(result.is_error) + "\n".join(texts)), tuple(i.data for i in images))
+        return Pictured(
+            storable(("Error: " if result.is_error else "") + "\n".join(texts)), tuple(i.data for i in images)
+        )
 
     async def close(self) -> None:
         self._closing.set()

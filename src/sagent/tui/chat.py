@@ -220,7 +220,7 @@ class ChatScreen(LiveScreen):
             and not board.trouble
             and not any(i["kind"] == "notice" and not i["schedule"] for i in board.feed.values())
         )
-        status = Text.assemble(place, "  ", looks.health(board), ("  thinking…" * is_thinking, "dim"))
+        status = Text.assemble(place, "  ", looks.health(board), ("  thinking…" if is_thinking else "", "dim"))
         keys = [("^t", "tasks", "app.dashboard"), ("f1", "help", "app.help"), ("^q", "quit", "app.quit")]
         if isinstance(self.focused, Card):
             keys = [("tab", "next", "screen.next_card"), ("esc", "back to typing", "screen.compose"), *keys]

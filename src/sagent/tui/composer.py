@@ -78,7 +78,7 @@ class Composer(TextArea):
             self.clear()
             self.post_message(self.Submitted(text))
         elif key == "tab" and (choices := self._completions(self.text)):
-            self.put(commonprefix(choices) + " " * (len(choices) == 1))  # noqa: RUF071
+            self.put(commonprefix(choices) + (" " if len(choices) == 1 else ""))  # noqa: RUF071
         elif key == "tab":
             self.post_message(self.Left())
 

@@ -72,7 +72,7 @@ class Card(Line, can_focus=True):
         if (look := (task, item, self.has_focus, self.app.theme)) == self._drawn:
             return
         self._drawn, self.display = look, bool(task or item)
-        self.set_classes([task["state"] if task else "waiting", *["needs"] * bool(item)])
+        self.set_classes([task["state"] if task else "waiting", *(["needs"] if item else [])])
         parts = [*self._heading(task, item), *self._body(task, item)]
         if moves := moves_for(task, item) if item or self.has_focus else []:
             keys = looks.hints(looks.move_hints(self.subject, moves if self.has_focus else moves[:3]))

@@ -91,7 +91,9 @@ def transcript_rows(entry: Json, number: int, width: int, opened: set[str]) -> I
         gist = lines[-1] if lines[-1].startswith("[") else heading
         is_bad = gist.startswith(("Error:", "[exit")) and gist != "[exit 0]"
         label = looks.plain(one_line(gist.lstrip("# "), 300), "red" if is_bad else "dim")
-        yield from _folded(label, text, str(number), opened, width, indent=2 * (entry["kind"] == "result"), shown=gist)
+        yield from _folded(
+            label, text, str(number), opened, width, indent=2 if entry["kind"] == "result" else 0, shown=gist
+        )
 
 
 def describe_call(name: str, arguments: str) -> tuple[str, str]:

@@ -1,9 +1,9 @@
 """What one key can do to a task or a feed item. Cards, the dashboard and the palette all offer these."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
-from sagent.plain.lines import ACTIONS, UNDER_WAY
+from sagent.plain.choices import choices
+from sagent.plain.lines import UNDER_WAY
 from sagent.protocol import Json
 
 
@@ -35,23 +35,12 @@ def _answers(item: Json, task: Json | None) -> list[Move]:
         return [
             Move(key, mode, item["name"], "monitor.mode", {"mode": mode}) for key, mode in modes if mode != item["mode"]
         ]
-    yes, no = partial(Move, "y", id=id, method="feed.approve"), partial(Move, "n", id=id, method="feed.deny")
-    always = Move("A", "always", id, "feed.approve", {"always": True})
-    if action := item["action"]:
-        approving, denying = ACTIONS[action["kind"]]
-        possible = [(True, yes(approving)), (action["rules"], always), (denying, no(denying))]
-        return [move for applies, move in possible if applies]
-    if item["proposal"]:
-        return [yes("run it"), no("refuse")]
-    if item["cap"]:
-        return [yes("raise it"), no("stop there")]
-    if item["kind"] == "approval":
-        return [yes("allow here"), always, no("refuse")]
-    if item["kind"] == "question":
-        return [Move("t", "answer", id, "feed.answer", takes_text=True), yes("yes"), no("no")]
-    # A result with changes is merged or dropped, never waved away.
-    has_changes = item["kind"] == "result" and (task is None or task["commit"])
-    return [] if has_changes else [yes("dismiss")]
+    answers = [Move("t", "answer", id, "feed.answer", takes_text=True)] if item["kind"] == "question" else []
+    for verb, label, always in choices(item):
+        key = "A" if always else "y" if verb == "approve" else "n"
+        answers.append(Move(key, label, id, f"feed.{verb}", {"always": True} if always else {}))
+    is_empty = item["kind"] == "result" and task and not task["commit"]
+    return answers or ([Move("y", "dismiss", id, "feed.approve")] if is_empty else [])
 
 
 def _on_task(task: Json, item: Json | None) -> list[Move]:

@@ -34,7 +34,7 @@ def page(story: Json) -> str:
         text = readable(step)
         is_open = step["side"] == "people" or text.count("\n") < _FOLDED_LINES
         parts.append(
-            f'<details class="{_text(step["side"])}" style="grid-row: {row}"{" open" * is_open}>'
+            f'<details class="{_text(step["side"])}" style="grid-row: {row}"{" open" if is_open else ""}>'
             f"<summary><time>{_text(step['at'][11:19])}</time>{_text(step['label'])}</summary><pre>{_text(text)}</pre></details>"
         )
     return "\n".join([*parts, "</main></html>\n"])

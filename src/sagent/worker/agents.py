@@ -28,7 +28,8 @@ class OutsideAgent:
     def needs(self, home: Path) -> str:
         """What the owner is asked for, and what their grant is bound to. Empty if it is nothing."""
         files = [f"~/{name}" for name in self.files_in(home, (*self.login, *self.settings))]
-        parts = [f"use {', '.join(files)}"] * bool(files) + [f"reach {', '.join(self.hosts)}"] * bool(self.hosts)
+        wanted = {"use": files, "reach": self.hosts}
+        parts = [f"{verb} {', '.join(things)}" for verb, things in wanted.items() if things]
         return f"{self.name} {' and '.join(parts)}" if parts else ""
 
 
@@ -78,7 +79,7 @@ def agent_named(wish: str, workers: Workers) -> OutsideAgent:
 def chosen_for(task: Task, workers: Workers) -> str:
     """Empty for sagent's own Worker. An outside agent has the owner's login, so it works only for the owner."""
     is_default_fit = task.is_the_owners and not (task.schedule or task.model)
-    wish = (task.agent or workers.agent * is_default_fit).strip()
+    wish = (task.agent or (workers.agent if is_default_fit else "")).strip()
     if wish.lower() in ("", OWN):
         return ""
     if not task.is_the_owners or task.model:

@@ -127,12 +127,9 @@ class TaskGate:
         text = f"{tiers.asker_of(task, '')}, asks to send this with {names}:\n" + textwrap.indent(
             f"{line}\n{clip(body, _SHOWN_BODY, whole)}".strip(), "    "
         )
-        rules = tuple(tiers.sending_rule(None, name, sending.host).subject for name in sending.secrets) * (
-            task.is_the_owners_alone
-        )
-        return FeedItem(
-            kind="approval", text=text, task=task.id, repo=task.repo, action=Action("send", line, sending.digest, rules)
-        )
+        grantable = sending.secrets if task.is_the_owners_alone else ()
+        rules = tuple(tiers.sending_rule(None, name, sending.host).subject for name in grantable)
+        return tiers.asking(task, text, Action("send", line, sending.digest, rules))
 
     def _may_ask(self) -> bool:
         """A job's last request may come after the task has been stopped."""

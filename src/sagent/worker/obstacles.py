@@ -11,13 +11,13 @@ _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1\]?)['\")]*(?::|,? port[
 _DATABASE_SOCKET = re.compile(r"\.s\.PGSQL\.(\d+)|mysqld?\.sock")
 _DOCKER = re.compile(r"docker\.sock|connect to the Docker daemon")
 _NO_LOOKUP = re.compile(r"Temporary failure in name resolution|Could not resolve host|EAI_AGAIN|Network is unreachable")
-_NO_WRITING = re.compile("Read-only file system" + "|Operation not permitted" * (sys.platform == "darwin"))
+_NO_WRITING = re.compile("Read-only file system" + ("|Operation not permitted" if sys.platform == "darwin" else ""))
 _SANDBOX_OFF = "`sagent config set --here sandbox off`"
 
 
 def explain(output: str, forwarded: Sequence[int], read_only: bool) -> Iterator[str]:
     refusals = "\n".join(line for line in output.splitlines() if _REFUSED.search(line))
-    ports = list(dict.fromkeys(_LOCAL_PORT.findall(refusals))) or ["PORT"] * ("[Errno 111]" in refusals)
+    ports = list(dict.fromkeys(_LOCAL_PORT.findall(refusals))) or (["PORT"] if "[Errno 111]" in refusals else [])
     for port in [port for port in ports if port not in map(str, forwarded)][:2]:
         yield (
             f"The sandbox has a loopback of its own. If port {port} is a service on the person's machine, "

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sagent.errors import SagentError
 from sagent.people.waiting import Parked
@@ -29,6 +29,10 @@ TIMED_OUT, CANNOT_START = 124, 127  # as timeout(1) and the shell have them
 class Ran:
     exit_code: int
     output: str
+
+
+async def first_of(*futures: "asyncio.Future[Any]", seconds: float | None = None) -> bool:
+    return bool((await asyncio.wait(futures, timeout=seconds, return_when=asyncio.FIRST_COMPLETED))[0])
 
 
 class Run:
@@ -85,6 +89,15 @@ class Run:
     def note(self, *notes: str) -> None:
         self.store.tasks.note(self.id, *notes)
 
+    async def unless_steered(self, *futures: "asyncio.Future[Any]", seconds: float | None = None) -> bool:
+        """Wait until one of them is done, or the person says something. False if the time ran out first."""
+        store, id = self.store, self.id
+        steered = asyncio.create_task(store.until(id, lambda: store.letters.has_unread(id, "steer")))
+        try:
+            return await first_of(steered, *futures, seconds=seconds)
+        finally:
+            steered.cancel()
+
     def explained(self, output: str) -> str:
         """A failed command's output, with what would allow whatever the sandbox blocked."""
         if self.workspace.layout.sandbox.confines:
@@ -97,7 +110,7 @@ class Run:
         if not (output := self.services.access.mask(output)):
             return ""
         id = self.store.spills.add("output", self.id, self.services.access.mask(job.command), output).id
-        return clip(output, SHOWN_OUTPUT, f"recall or search {id}" + f", or grep {log}" * bool(log))
+        return clip(output, SHOWN_OUTPUT, f"recall or search {id}" + (f", or grep {log}" if log else ""))
 
     async def to_end(self, command: str, folder: str = "") -> Ran:
         """Run one of the daemon's own commands in a fresh sandbox, out of reach of anything the Worker started."""

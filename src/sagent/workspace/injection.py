@@ -115,8 +115,8 @@ class _Filling:
         ]
         headers = [(b"Host", site.partition("://")[2].encode()), *((name, self._header(value)) for name, value in kept)]
         headers += [(b"Connection", b"close"), (b"Accept-Encoding", b"identity")]
-        headers += [(b"Content-Length", b"%d" % len(content))] * bool(
-            content or request.method not in (b"GET", b"HEAD")
+        headers += (
+            [(b"Content-Length", b"%d" % len(content))] if content or request.method not in (b"GET", b"HEAD") else []
         )
         if not request.target.startswith(b"/"):
             raise Refused("Ask for a path of this host.")
@@ -152,7 +152,7 @@ def _forms(value: str) -> Iterator[bytes]:
     yield from (spelling.encode() for spelling in spellings)
     for offset in range(3):
         padded = b"\0" * offset + value.encode()
-        yield base64.b64encode(padded[: len(padded) // 3 * 3])[4 * bool(offset) :]
+        yield base64.b64encode(padded[: len(padded) // 3 * 3])[4 if offset else 0 :]
 
 
 def _in_url(value: str) -> str:

@@ -6,6 +6,7 @@ import ipaddress
 import re
 import socket
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -69,12 +70,30 @@ class Gate(Protocol):
         """Return once a request that holds a secret may go out, or raise `Refused`."""
 
 
-class Outlet(Protocol):
+class Outlet(ABC):
     """Where a sandbox's connections go."""
 
-    async def serve(self, listener: socket.socket, forward_to: int | None = None) -> None: ...
+    def __init__(self) -> None:
+        self._servers: list[asyncio.Server] = []
+        self._connections: set[asyncio.Task[None]] = set()
 
-    def close(self) -> None: ...
+    async def serve(self, listener: socket.socket, forward_to: int | None = None) -> None:
+        self._servers.append(await asyncio.start_server(partial(self.accept, forward_to), sock=listener))
+
+    def close(self) -> None:
+        for server in self._servers:
+            server.close()
+        for connection in self._connections:
+            connection.cancel()
+
+    def accept(self, forward_to: int | None, reader: Reader, writer: Writer) -> None:
+        if len(self._connections) == MOST_CONNECTIONS:
+            return writer.close()
+        self._connections.add(connection := self._take(forward_to, reader, writer))
+        return connection.add_done_callback(self._connections.discard)
+
+    @abstractmethod
+    def _take(self, forward_to: int | None, reader: Reader, writer: Writer) -> asyncio.Task[None]: ...
 
 
 def is_private(address: Address) -> bool:
@@ -100,32 +119,20 @@ def is_host(name: str) -> bool:
     return bool(_HOST_NAME.fullmatch(name)) or ("%" not in name and as_address(name) is not None)
 
 
-class Proxy:
+class Proxy(Outlet):
     def __init__(self, gate: Gate, env: Mapping[str, str], private: Path) -> None:
+        super().__init__()
         self._gate, self._env, self._private = gate, env, private
-        self._servers: list[asyncio.Server] = []
-        self._connections: set[asyncio.Task[None]] = set()
 
-    async def serve(self, listener: socket.socket, forward_to: int | None = None) -> None:
-        self._servers.append(await asyncio.start_server(partial(self.accept, forward_to), sock=listener))
-
-    def close(self) -> None:
-        for server in self._servers:
-            server.close()
-        for connection in self._connections:
-            connection.cancel()
-
-    def accept(self, forward_to: int | None, reader: Reader, writer: Writer) -> None:
+    def _take(self, forward_to: int | None, reader: Reader, writer: Writer) -> asyncio.Task[None]:
         handle = partial(self._forward, forward_to) if forward_to else self._proxy
 
         async def serve() -> None:
             with ExitStack() as closing, suppress(OSError, h11.ProtocolError, asyncio.IncompleteReadError, zlib.error):
                 closing.callback(writer.close)
-                if len(self._connections) <= MOST_CONNECTIONS:
-                    await handle(reader, writer, closing)
+                await handle(reader, writer, closing)
 
-        self._connections.add(connection := asyncio.create_task(serve()))
-        connection.add_done_callback(self._connections.discard)
+        return asyncio.create_task(serve())
 
     async def _forward(self, port: int, reader: Reader, writer: Writer, closing: ExitStack) -> None:
         if port in self._gate.forwarded_ports():

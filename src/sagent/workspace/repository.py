@@ -198,7 +198,7 @@ class Repository:
         ]
 
     async def diff(self, base: str, commit: str, binary: bool = True) -> bytes:
-        flags = ["-p", "-M", *["--binary"] * binary]
+        flags = ["-p", "-M", *(["--binary"] if binary else [])]
         return await self.git.output("-c", "core.quotePath=false", "diff-tree", *flags, base, commit)
 
     async def overlay(self, base: str, commit: str, paths: Sequence[str]) -> str:

@@ -221,7 +221,7 @@ class Runner:
     def do_page(self, path: str, first: int, most: int) -> dict[str, Any]:
         """Lines of a file of any size, in bounded memory."""
         if os.path.isdir(path):
-            return {"folder": sorted(e.name + "/" * e.is_dir() for e in os.scandir(path))[:most]}
+            return {"folder": sorted(e.name + ("/" if e.is_dir() else "") for e in os.scandir(path))[:most]}
         with open_file(path, "rb") as file:
             if b"\0" in file.read(8000):
                 return {"binary": os.fstat(file.fileno()).st_size}
@@ -237,7 +237,7 @@ class Runner:
                     continue
                 if len(lines) == most or (size := size + len(line)) > PAGE_BYTES:
                     return {"lines": lines, "next": number}
-                lines.append(line.rstrip(b"\r\n").decode(errors="replace") + " [… line cut]" * cut)
+                lines.append(line.rstrip(b"\r\n").decode(errors="replace") + (" [… line cut]" if cut else ""))
             return {"lines": lines, "length": number}
 
     def do_load(self, path: str, most: int) -> str | None:

@@ -30,7 +30,9 @@ async def allow(call: Call, name: str, is_allowed: bool = True) -> Json:
     store, machine, repo = call.store, call.store.machines.get(name), call.scope()
     if not call.origin().repo:
         raise SagentError("This folder is in no repository.", "Run it in one, or name one with --repo.")
-    store.machines.put(replace(machine, repos=(*(r for r in machine.repos if r != repo), *[repo] * is_allowed)))
+    store.machines.put(
+        replace(machine, repos=(*(r for r in machine.repos if r != repo), *([repo] if is_allowed else [])))
+    )
     tiers.record(
         store, "machine", f"let {repo} use {machine.name}", call.by, None, "allowed" if is_allowed else "refused"
     )

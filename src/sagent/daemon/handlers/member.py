@@ -23,7 +23,7 @@ async def add(call: Call, name: str, is_owner: bool = False) -> Json:
     with suppress(Rejected):  # a bot has no direct messages
         thread = await transport.direct(account)
     label = f"{channel.kind}:{account.name}"
-    label += f"#{account.id}" * bool(store.members.named(label))
+    label += f"#{account.id}" if store.members.named(label) else ""
     member = store.members.with_id(channel.site, account.id) or Member(name=label, site=channel.site, id=account.id)
     others = (known for known in member.origins if repo_scope(known.repo) != repo_scope(origin.repo))
     member = replace(
@@ -55,7 +55,9 @@ async def remove(call: Call, name: str, here: bool = False) -> Json:
             store.members.put(replace(member, origins=kept))
         else:
             store.members.remove(member.name)
-        tiers.record(store, "member", f"removed {member.name}" + f" from {scope}" * here, call.by, outcome="done")
+        tiers.record(
+            store, "member", f"removed {member.name}" + (f" from {scope}" if here else ""), call.by, outcome="done"
+        )
         call.daemon.control.cut_off(member.name, lambda repo: not is_shared_with(store, repo, member.name))
     return _view(replace(member, origins=kept))
 

@@ -41,7 +41,7 @@ def leave_to_steer(services: Services, task: Task, member: str, words: str, key:
         return None
     said = textwrap.indent(clip(words, _SHOWN), "    ")
     text = f"Let {member} steer {task.id} ({task.title}), which has {private}? They wrote:\n{said}"
-    return _asking(task, text, Action("steer", member, key, (member,), words))
+    return tiers.asking(task, text, Action("steer", member, key, (member,), words))
 
 
 def leave_to_start(services: Services, task: Task, members: Collection[str]) -> FeedItem | None:
@@ -50,12 +50,14 @@ def leave_to_start(services: Services, task: Task, members: Collection[str]) -> 
         return None
     is_unshared = task.is_shared and not all(is_shared_with(services.store, task.repo, each) for each in members)
     private = (
-        _private_things(services, task) or _used_unasked(services.store, task) or "another repository" * is_unshared
+        _private_things(services, task)
+        or _used_unasked(services.store, task)
+        or ("another repository" if is_unshared else "")
     )
     if not private:
         return None
     text = f"{task.id} ({task.title}) was set going in your name while {listed(sorted(members))} wrote too."
-    return _asking(task, f"{text}\nIt has {private}. Is it what you asked for?", Action("start", task.title))
+    return tiers.asking(task, f"{text}\nIt has {private}. Is it what you asked for?", Action("start", task.title))
 
 
 def _used_unasked(store: Store, task: Task) -> str:
@@ -90,8 +92,4 @@ def count_round(services: Services, before: Task) -> FeedItem | None:
     if pull.rounds < (most := services.settings.config.channels.rounds):
         return None
     said = f"{pull.url} has had {most} rounds of fixes (channels.rounds), and {before.id} is asked for another."
-    return _asking(before, f"{said}\nLet it go on?", Action("rounds", pull.url))
-
-
-def _asking(task: Task, text: str, action: Action) -> FeedItem:
-    return FeedItem(kind="approval", text=text, task=task.id, repo=task.repo, action=action)
+    return tiers.asking(before, f"{said}\nLet it go on?", Action("rounds", pull.url))

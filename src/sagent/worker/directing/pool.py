@@ -38,7 +38,7 @@ class Pool:
         self._live: dict[str, _Live] = {}
         self._held: set[str] = set()
         self._filling: asyncio.Handle | None = None
-        self._open = self._has_backlog = False
+        self._open = self._knows_backlog = False
 
     def start(self) -> None:
         """Recovery only re-queues: each phase can be run again from its start."""
@@ -102,9 +102,7 @@ class Pool:
         """Its tasks go back to the queue, as after a restart. Those that cannot do without it then wait."""
         with self._store.transaction():
             for id in [id for id, running in self._live.items() if running.machine == machine]:
-                self.interrupt(id)
-                if self._store.tasks.get(id).state is State.WORKING:
-                    self._store.tasks.update(id, state=State.QUEUED)
+                self._requeue(id)
         self.fill()
 
     def busy(self) -> Counter[str]:
@@ -122,7 +120,7 @@ class Pool:
 
     def mind_backlog(self) -> None:
         """Until then nothing that was asked for from afar resumes, since a stop for it may be on its way."""
-        self._has_backlog = True
+        self._knows_backlog = True
         self.fill()
 
     def fill(self) -> None:
@@ -190,13 +188,15 @@ class Pool:
         runnable = {id: yields for id, yields in found.items() if not self._is_paused(id)}
         if self._store.relaying.is_sorting():  # tidying up must go on, since the sorting may be waiting for it
             return {id: False for id in runnable if self._store.tasks.get(id).phase in (Phase.SAVE, Phase.RELEASE)}
-        if not (backlog := self._store.mark("catching up") if self._has_backlog else {"is_many": True}):
+        backlog = self._store.mark("catching up")
+        if self._knows_backlog and not backlog:
             return runnable
-        return {id: yields for id, yields in runnable.items() if id in self._live or not self._is_from(backlog, id)}
+        is_many = not self._knows_backlog or bool(backlog.get("is_many"))  # until it has been looked for, it may be
+        return {id: yields for id, yields in runnable.items() if id in self._live or not self._is_held(id, is_many)}
 
-    def _is_from(self, backlog: dict[str, object], id: str) -> bool:
+    def _is_held(self, id: str, with_posts: bool) -> bool:
         task = self._store.tasks.get(id)
-        is_posted = backlog.get("is_many") and task.request and self._store.messages.get(task.request).place
+        is_posted = with_posts and task.request and self._store.messages.get(task.request).place
         return task.phase is Phase.WORK and bool(is_posted or asked_from_afar(self._store, task))
 
     def _make_room(self, yielding: list[str], wanted: int) -> None:
@@ -204,9 +204,12 @@ class Pool:
         for id in sorted(yielding, key=lambda id: not self._live[id].interrupted)[: max(0, wanted)]:
             task = self._store.tasks.get(id)
             if task.is_on_trial and task.state.under_way and not self._live[id].interrupted:
-                self.interrupt(id)
-                if task.state is State.WORKING:
-                    self._store.tasks.update(id, state=State.QUEUED)
+                self._requeue(id)
+
+    def _requeue(self, id: str) -> None:
+        self.interrupt(id)
+        if self._store.tasks.get(id).state is State.WORKING:
+            self._store.tasks.update(id, state=State.QUEUED)
 
     async def _run(self, id: str, has_slot: bool) -> None:
         try:

@@ -1,8 +1,9 @@
 """The person takes a task's worktree over, and hands it back."""
 
 from sagent.errors import SagentError
+from sagent.people import tiers
 from sagent.people.waiting import wake
-from sagent.records.feed import Action, FeedItem
+from sagent.records.feed import Action
 from sagent.records.machines import HERE
 from sagent.records.tasks import Phase, Task
 from sagent.services import Services
@@ -25,7 +26,7 @@ async def take(services: Services, control: Control, task: Task) -> Task:
         cause = f"{task.id}'s worktree is on {task.machine or task.on}."
         raise SagentError(cause, f"`sagent machine move {task.id} --to here` brings it.")
     text = f"You have taken over {task.id} ({task.title}). Hand it back?"
-    item = FeedItem(kind="approval", text=text, task=task.id, repo=task.repo, action=Action("hand back", ""))
+    item = tiers.asking(task, text, Action("hand back", ""))
     run = Run(services, task.id)
     with run.store.transaction():
         run.update(taken_at=task.taken_at or "")

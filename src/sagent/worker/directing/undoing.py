@@ -4,7 +4,7 @@ from sagent.errors import SagentError
 from sagent.llm.failures import Paused
 from sagent.people import tiers
 from sagent.people.answers import GOING_ON
-from sagent.records.feed import Action, FeedItem
+from sagent.records.feed import Action
 from sagent.records.tasks import State, Task
 from sagent.services import Services
 from sagent.text import listed
@@ -32,7 +32,7 @@ async def plan(services: Services, task: Task) -> list[str]:
         fix = f"`sagent tasks undo {task.id} --to STEP` rewinds it, and `sagent tasks steps {task.id}` lists the steps."
         raise SagentError(f"{task.id} is {task.state}, not merged.", fix)
     where = "your working tree" if task.uncommitted else f"{task.base}, with a new commit that is not checked"
-    lines = [f"Revert {task.commit[:8]} ({task.title}) in {where}."] * (task.state is State.MERGED)
+    lines = [f"Revert {task.commit[:8]} ({task.title}) in {where}."] if task.state is State.MERGED else []
     if pull := task.pull if is_published(task) else None:
         merged = f"Cannot be taken back. {pull.url} is merged: push the revert yourself."
         if pull.state != "closed":
@@ -116,7 +116,7 @@ async def revert(services: Services, control: Control, task: Task, by: str) -> N
             control.hold(
                 other.id,
                 f"undone:{other.id}",
-                FeedItem(kind="approval", text=text, task=other.id, repo=other.repo, action=Action("go on", said)),
+                tiers.asking(other, text, Action("go on", said)),
             )
 
 

@@ -55,7 +55,7 @@ def _reason(services: Services, task: Task) -> str:
         return f"It waits for a slot on {task.site}."
     if task.state is State.WAITING and (machine := machine_awaited_by(services, task)):
         is_movable = not (task.merging_from and services.fleet.original_of(task.repo)[0] == machine)
-        way = f" `sagent machine move {task.id}` lets it go on elsewhere." * is_movable
+        way = f" `sagent machine move {task.id}` lets it go on elsewhere." if is_movable else ""
         return f"It waits for {machine}, which is away.{way}"
     if task.state is State.QUEUED:
         in_line, most = list(store.tasks.runnable(True)), services.settings.config.workers.max

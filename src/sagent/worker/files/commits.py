@@ -45,6 +45,8 @@ async def rescue_strays(run: Run, *others: str) -> bool:
 async def _keep_diff(run: Run, base: str, commit: str, paths: list[str]) -> str:
     """The same changes on a new base keep their id."""
     patch = await run.repo.diff(base, commit, binary=False)
-    rest = f"\n[The rest is left out: `sagent tasks diff {run.id}` has all of it.]" * (len(patch) > _LONGEST_DIFF)
+    rest = (
+        f"\n[The rest is left out: `sagent tasks diff {run.id}` has all of it.]" if len(patch) > _LONGEST_DIFF else ""
+    )
     text = run.services.access.mask(storable(patch[:_LONGEST_DIFF].decode(errors="replace"))) + rest
     return run.store.spills.add("diff", run.id, listed(paths), text, f"{run.id}:{hashlib.sha256(patch).hexdigest()}").id

@@ -50,7 +50,8 @@ def _pattern(old: str, level: int) -> bytes:
             parts.append(re.escape(line.encode()))
         else:
             text = line.strip(" \t") if level >= 2 else line.rstrip(" \t")
-            indent = (rb"(?:(?<![^\r\n])|(?<=\A\xef\xbb\xbf))" * (number == 1) + rb"[ \t]*+") * (level >= 2)
+            line_start = rb"(?:(?<![^\r\n])|(?<=\A\xef\xbb\xbf))" if number == 1 else b""
+            indent = line_start + rb"[ \t]*+" if level >= 2 else b""
             indent = b"" if number == 1 and line[:1] not in " \t" and len(lines) == 1 else indent
             body = b"".join(map(_lookalike, text)) if level == 3 else re.escape(text.encode())
             ending = (rb"[ \t]*+(?![^\r\n])" if line != line.rstrip(" \t") else b"") if last else rb"[ \t]*+"

@@ -45,7 +45,9 @@ class Finding:
         """Search the person's own tools, which run outside the sandbox, by what they do."""
         catalogue, asked = self._catalogue(), _stems(query)
         scores = {
-            name: 3 * len(asked & _stems(name)) + len(asked & _stems(tool.description)) + 100 * (name == query.strip())
+            name: 3 * len(asked & _stems(name))
+            + len(asked & _stems(tool.description))
+            + (100 if name == query.strip() else 0)
             for name, (_, tool) in catalogue.items()
         }
         ranked = sorted(scores, key=lambda name: -scores[name])
@@ -54,7 +56,7 @@ class Finding:
         described = [*described[:1], *fitting(described[1:], _DESCRIBED_TOKENS)]
         others = fitting(ranked[len(described) :], _NAMED_TOKENS)
         rest = counted(len(ranked) - len(described), "other")
-        return "\n\n".join([*described, *[f"{rest}, to ask for by name: {', '.join(others)}"] * bool(others)])
+        return "\n\n".join([*described, *([f"{rest}, to ask for by name: {', '.join(others)}"] if others else [])])
 
     async def use_tool(self, name: str, arguments: str | dict[str, Any] = "{}") -> Pictured:
         """Call one that find_tools showed. arguments: a JSON object."""
@@ -72,15 +74,11 @@ class Finding:
         return await self._unless_steered(asyncio.create_task(self._call(server, tool, given, exact)), exact)
 
     async def _unless_steered(self, calling: asyncio.Task[Pictured], exact: str) -> Pictured:
-        store, id = self._run.store, self._run.id
-        steered = asyncio.create_task(store.until(id, lambda: store.letters.has_unread(id, "steer")))
         try:
-            await asyncio.wait([calling, steered], return_when=asyncio.FIRST_COMPLETED)
+            await self._run.unless_steered(calling)
         except asyncio.CancelledError:
             calling.cancel()
             raise
-        finally:
-            steered.cancel()
         if calling.done():
             return calling.result()
         self._run.services.servers.see_out(asyncio.create_task(self._tell_end(calling, exact)))
@@ -107,7 +105,11 @@ class Finding:
         return {server.name_of(tool): (server, tool) for server in servers for tool in server.tools}
 
     def _described(self, name: str, server: Server, tool: ServerTool) -> str:
-        asks = " (the person is asked each time)" * (not tiers.may_call(self._run.store, self._run.task, server, name))
+        asks = (
+            " (the person is asked each time)"
+            if not tiers.may_call(self._run.store, self._run.task, server, name)
+            else ""
+        )
         schema = {key: value for key, value in tool.arguments.items() if key not in ("$schema", "type", "title")}
         return f"{name}{asks}: {clip(tool.description, 1500)}\n{clip(json.dumps(schema, separators=(',', ':')), 5000)}"
 
@@ -115,11 +117,11 @@ class Finding:
         task = self._run.task
         if len(exact) > _LONGEST_ASKED:
             raise SagentError(f"Nobody can be asked to approve over {_LONGEST_ASKED:,} characters.", "Do it in parts.")
-        hint = "\nIts server says that it only reads." * tool.says_read_only
+        hint = "\nIts server says that it only reads." if tool.says_read_only else ""
         text = f"{tiers.asker_of(task, '')}, asks to call this, outside the sandbox:\n    {exact}{hint}"
-        rules = (name,) * (task.is_the_owners_alone)
+        rules = (name,) if task.is_the_owners_alone else ()
         action = Action("call", one_line(exact, 200), hashlib.sha256(exact.encode()).hexdigest(), rules)
-        return FeedItem(kind="approval", text=text, task=task.id, repo=task.repo, action=action)
+        return tiers.asking(task, text, action)
 
 
 def _parsed(arguments: str | dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """A Worker's commands. A slow one becomes a background job, so that the Worker can always be reached."""
 
-import asyncio
 from contextlib import suppress
-from typing import Any
 
 from sagent.errors import SagentError
 from sagent.text import one_line
@@ -42,13 +40,7 @@ class Jobs:
 
     async def wait(self, jobs: list[Job], seconds: float) -> None:
         """Until one of the jobs ends, the person says something, or the time is up."""
-        store, id = self._run.store, self._run.id
-        steered = asyncio.ensure_future(store.until(id, lambda: store.letters.has_unread(id, "steer")))
-        try:
-            wakers: list[asyncio.Future[Any]] = [steered, *(job.exit for job in jobs)]
-            ended, _ = await asyncio.wait(wakers, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            steered.cancel()
+        ended = await self._run.unless_steered(*(job.exit for job in jobs), seconds=seconds)
         self.idle_seconds = 0 if ended or await self._is_alive(jobs[0], seconds) else self.idle_seconds + seconds
 
     async def _is_alive(self, job: Job, seconds: float) -> bool:

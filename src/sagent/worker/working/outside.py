@@ -45,7 +45,7 @@ async def request_for(run: Run, command: str, reason: str) -> FeedItem:
     text = "\n".join(
         [asking, "    " + command.replace("\n", "\n    "), warning, f"Its reason: {one_line(reason, 300)}"]
     )
-    return FeedItem(kind="approval", text=text, task=run.id, repo=task.repo, action=Action("outside", command))
+    return tiers.asking(task, text, Action("outside", command))
 
 
 async def run_approved(run: Run) -> None:

@@ -1,35 +1,26 @@
 """An outside agent as the Worker. It runs in the task's sandbox, and all round it is as for sagent's own."""
 
 import asyncio
-import hashlib
-import os
 import re
-import shlex
-import textwrap
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from sagent.agent.history import INTERRUPTED, History
 from sagent.entries import Call, Entry, Reply, Result, Said, retold
 from sagent.errors import SagentError
-from sagent.paths import is_within
-from sagent.people import tiers
-from sagent.people.waiting import Parked, wait_on
-from sagent.records.feed import Action, FeedItem
-from sagent.records.grants import Rule
+from sagent.people.waiting import Parked
 from sagent.text import clip, fit, fitting, one_line
 from sagent.worker.agents import OutsideAgent, agent_named
 from sagent.worker.files.checkpoints import Checkpointing
-from sagent.worker.run import SHOWN_OUTPUT, Run
+from sagent.worker.run import SHOWN_OUTPUT, Run, first_of
 from sagent.worker.working import attachments
 from sagent.worker.working.acp_session import Conversation, Deed, Died
+from sagent.worker.working.outside_leave import lending, permit, require_leave
 from sagent.worker.working.tools import WorkerTools
 from sagent.worker.working.worker import Worker
 from sagent.workspace.session import Job
-from sagent.workspace.workspace import Lent
 
 PROMPT = Path(__file__).with_name("outside_agent.md").read_text("utf-8")
 _MOST_DEATHS = 3
@@ -37,14 +28,13 @@ _STARTING_SECONDS, _CANCELLING_SECONDS, _LOOK_SECONDS = 120, 10, 30
 _RETOLD_TOKENS, _STEP_TOKENS, _NEWS_TOKENS = 8000, 300, 3000
 _ENDING = re.compile(r"^[*_ ]*(QUESTION|BLOCKED|NOTHING)[*_]*:[*_]*\s*", re.MULTILINE)
 _CHECK = re.compile(r"^[*_ ]*CHECK[*_]*:[*_]*[ \t]*`?(.*?)`?[ \t]*$", re.MULTILINE)
-_HARMLESS = ("/usr", "/opt", "/tmp", "/etc", "/dev")
 
 
 async def work_outside(
     run: Run, worker: Worker, tools: WorkerTools, history: History, checkpointing: Checkpointing
 ) -> None:
     agent = agent_named(run.task.agent, run.services.settings.config.workers)
-    _require_leave(run, agent)
+    require_leave(run, agent)
     visit, deaths = _Visit(run, agent, worker, tools, history, checkpointing), 0
     while True:
         steps = run.task.spent.steps
@@ -57,31 +47,10 @@ async def work_outside(
                 raise SagentError(cause.strip(), f"Does `{agent.command}` work for you?") from None
 
 
-def _require_leave(run: Run, agent: OutsideAgent) -> None:
-    needs = agent.needs(Path(run.task.origin.shell["HOME"]))
-    if needs and Rule(None, "agent", needs) not in run.store.grants.rules():
-        text = f"Let {needs}? {run.id} asked first.\nWhatever it runs in its sandbox can then do the same."
-        wait_on(
-            run.store,
-            run.id,
-            f"agent:{needs}",
-            FeedItem(kind="approval", text=text, task=run.id, action=Action("agent", needs)),
-        )
-        raise Parked
-
-
-async def _first_of(*futures: "asyncio.Future[Any]", seconds: float | None = None) -> bool:
-    return bool((await asyncio.wait(futures, timeout=seconds, return_when=asyncio.FIRST_COMPLETED))[0])
-
-
 def _without(text: str, parts: list[str]) -> str:
     for part in sorted(parts, key=len, reverse=True):
         text = text.replace(part, "")
     return text.strip()
-
-
-def _file_named(argument: str) -> Path | None:
-    return Path(argument).resolve() if os.path.isabs(argument) and os.path.isfile(argument) else None
 
 
 class _Visit:
@@ -101,12 +70,11 @@ class _Visit:
 
     async def run(self) -> None:
         """One life of its process. Each begins with all that the task is, and what has been done."""
-        run, agent, home = self._run, self._agent, Path(self._run.task.origin.shell["HOME"])
-        lent = Lent(agent.files_in(home, agent.login), agent.files_in(home, agent.settings), self._program(), agent.env)
+        run, agent = self._run, self._agent
         run.doing(f"starting {agent.name}")
-        with run.gate.reaching(agent.hosts), self._showing_arguments():
-            job, reader, writer = await run.workspace.converse(self._command(), lent)
-            conversation = Conversation(reader, writer, self._permit)
+        with lending(run, agent) as (command, lent):
+            job, reader, writer = await run.workspace.converse(command, lent)
+            conversation = Conversation(reader, writer, partial(permit, run, agent))
             try:
                 await self._converse(conversation, job)
             except Died:
@@ -128,7 +96,7 @@ class _Visit:
     async def _converse(self, conversation: Conversation, job: Job) -> None:
         beginning = asyncio.ensure_future(conversation.begin(str(self._run.workspace.path)))
         try:
-            await _first_of(beginning, job.exit, seconds=_STARTING_SECONDS)
+            await first_of(beginning, job.exit, seconds=_STARTING_SECONDS)
             if not beginning.done():
                 raise Died
             beginning.result()
@@ -152,12 +120,12 @@ class _Visit:
         steered = asyncio.create_task(store.until(id, lambda: self._worker.is_interrupted() or self._worker.news))
         self._run.doing("thinking")
         try:
-            while not await _first_of(turn, taking, steered, job.exit, seconds=_LOOK_SECONDS):
+            while not await first_of(turn, taking, steered, job.exit, seconds=_LOOK_SECONDS):
                 self._worker.check_limits()
             if steered.done() and not turn.done():
                 await conversation.cancel()
-                await _first_of(turn, job.exit, seconds=_CANCELLING_SECONDS)
-            await _first_of(emptied := asyncio.create_task(conversation.events.join()), taking)
+                await first_of(turn, job.exit, seconds=_CANCELLING_SECONDS)
+            await first_of(emptied := asyncio.create_task(conversation.events.join()), taking)
             emptied.cancel()
             if taking.done():
                 taking.result()
@@ -205,40 +173,6 @@ class _Visit:
         self._history.record(entries)
         self._said = ""
 
-    async def _permit(self, deed: Deed) -> bool:
-        """What stays in the sandbox needs nobody's leave. A host is asked for by the proxy, as ever."""
-        run, layout = self._run, self._run.workspace.layout
-        own: list[Path | str] = [
-            layout.root,
-            layout.cache,
-            *_HARMLESS,
-            *layout.toolchains.readable,
-            *run.workspace.shown,
-        ]
-        beyond = [path for path in deed.paths if not is_within(Path(os.path.normpath(layout.worktree / path)), own)]
-        if layout.sandbox.confines and not beyond:
-            return True
-        exact = run.services.access.mask(f"{deed.title}\n{clip(deed.arguments, 4000)}")
-        why = (
-            f"It names {beyond[0]}, and the sandbox still applies."
-            if layout.sandbox.confines
-            else "The sandbox is off."
-        )
-        text = f"{self._agent.name}, in {run.id}, asks for this:\n{textwrap.indent(exact, '    ')}\n{why}"
-        action = Action(
-            "call", one_line(exact, 200), hashlib.sha256(f"{deed.title}{deed.arguments}".encode()).hexdigest()
-        )
-        try:
-            (tiers.require_possible if layout.sandbox.confines else tiers.require_possible_outside)(
-                run.store, run.task, exact
-            )
-            await run.gate.approval(
-                FeedItem(kind="approval", text=text, task=run.id, repo=run.task.repo, action=action)
-            )
-        except SagentError:
-            return False
-        return True
-
     async def _end(self, reason: str, said: str) -> None:
         run, ending = self._run, _ENDING.search(said)
         how, check = ending[1] if ending else "", _CHECK.search(said)
@@ -266,9 +200,9 @@ class _Visit:
             standing, self._handed = list(map(mask, self._worker.preface(window))), attachments.hand_to(run)
             facts = tuple(mask(f"{heading}\n{fact}") for heading, fact in self._worker.facts(window).items() if fact)
             done = self._retold(standing)
-            earlier = ["## What you did before you were started afresh. The files hold it", *done] * bool(done)
+            earlier = ["## What you did before you were started afresh. The files hold it", *done] if done else []
             opening, news = mask("\n\n".join([PROMPT.strip(), *facts, *standing, *earlier])), self._news()
-            self._history.record(lambda: [Said(opening, facts=facts), *[Said(news)] * bool(news)])
+            self._history.record(lambda: [Said(opening, facts=facts), *([Said(news)] if news else [])])
             return f"{opening}\n\n{news}"
 
     def _retold(self, standing: list[str]) -> list[str]:
@@ -290,23 +224,3 @@ class _Visit:
         files = "".join(f"\n{file}" for file in self._handed if file not in known)
         parts = [files and f"## Attached by the person{files}", self._worker.take_news()]
         return self._run.services.access.mask("\n\n".join(filter(None, parts)))
-
-    @contextmanager
-    def _showing_arguments(self) -> Iterator[None]:
-        """Such as the script of `python3 /path/agent.py`."""
-        workspace, before = self._run.workspace, self._run.workspace.shown
-        workspace.shown = [*before, *filter(None, map(_file_named, shlex.split(self._agent.command)[1:]))]
-        try:
-            yield
-        finally:
-            workspace.shown = before
-
-    def _program(self) -> Path | None:
-        """One that is named by its path need not be on the PATH, and so in sight."""
-        first = shlex.split(self._agent.command)[0]
-        return Path(self._run.task.origin.folder, first).resolve() if "/" in first else None
-
-    def _command(self) -> str:
-        program, *arguments = shlex.split(self._agent.command)
-        words = [self._program() or program, *(_file_named(each) or each for each in arguments)]
-        return f"exec {shlex.join(map(str, words))}"

@@ -104,5 +104,6 @@ def describe(skills: list[Skill], worktree: Path, tokens: int) -> str:
         return skill.file.relative_to(worktree) if skill.file.is_relative_to(worktree) else skill.file
 
     lines = fitting((f"{skill.name} ({where(skill)}): {skill.description}" for skill in skills), tokens)
-    rest = [f"Also: {listed([str(where(skill)) for skill in skills[len(lines) :]], 50)}"] * (len(lines) < len(skills))
-    return "\n".join(["Where one fits your task, read its file first, and follow it.", *lines, *rest]) * bool(skills)
+    if rest := skills[len(lines) :]:
+        lines.append(f"Also: {listed([str(where(skill)) for skill in rest], 50)}")
+    return "\n".join(["Where one fits your task, read its file first, and follow it.", *lines]) if skills else ""

@@ -11,8 +11,9 @@ from sagent.agent.tools import Change, Tool
 from sagent.entries import Entry, Reply, Result, retold
 from sagent.errors import SagentError
 from sagent.llm.failures import ModelError
+from sagent.people import tiers
 from sagent.people.waiting import Parked, wait_on
-from sagent.records.feed import Action, FeedItem
+from sagent.records.feed import Action
 from sagent.records.times import now
 from sagent.text import fit, fitting, one_line
 from sagent.worker.files.checkpoints import steps_of
@@ -91,7 +92,7 @@ class Watchdog:
             point = self._run.store.checkpoints.latest(self._run.id)
             is_idle = self._run.task.branch and not (point and point.position > self._steps[0][0])
             return (
-                f"It has taken {len(marks)} more steps{', and changed no file' * bool(is_idle)}.",
+                f"It has taken {len(marks)} more steps{', and changed no file' if is_idle else ''}.",
                 "progressing",
                 None,
             )
@@ -134,6 +135,6 @@ class Watchdog:
             run.store,
             run.id,
             f"watchdog:{run.id}",
-            FeedItem(kind="approval", text=text, task=run.id, repo=run.task.repo, action=Action("retry", said)),
+            tiers.asking(run.task, text, Action("retry", said)),
         )
         raise Parked
