@@ -213,7 +213,13 @@ def test_the_seatbelt_profile_denies_by_default_and_holds_no_path(tmp_path):
 
 
 def test_a_task_that_was_taken_over_can_only_be_handed_back():
-    item = {"id": "f1", "task": "t1", "task_state": "waiting", "action": {"kind": "hand back", "rules": []}}
+    item = {
+        "id": "f1",
+        "kind": "approval",
+        "task": "t1",
+        "task_state": "waiting",
+        "action": {"kind": "hand back", "rules": []},
+    }
     assert next_steps(item, "sagent ", afar=False) == "sagent feed approve f1 (hand back)"
 
 
