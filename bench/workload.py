@@ -14,6 +14,7 @@ and only SPEED 1 gives those that a person would see. A token is four bytes of a
 A scripted model measures the system, not a model's judgement.
 """
 
+import itertools
 import json
 import os
 import re
@@ -96,7 +97,7 @@ def report_times(model, said, posts):
             post, count = results[0]
             calls = model.delays[line.job][:count]
             taken.append(float(post.id) - float(id))
-            ideal.append(sum(delay for _, delay in calls))
+            ideal.append(sum(delay for n, (_, delay) in enumerate(calls) if n not in model.wasted[line.job]))
             posting.append(float(post.id) - sum(calls[-1]))
     for name, values in (
         (f"Request to first result in its thread ({len(taken)} tasks)", taken),
@@ -109,16 +110,17 @@ def report_times(model, said, posts):
 
 
 def report_tokens(requests):
-    """A conversation only grows, so of its earlier requests the last shares the most."""
+    """A conversation only grows, so its last request shares the most. A new one shares its role's prompt and tools."""
     calls, size, shared, breaks, last = Counter(), Counter(), Counter(), Counter(), {}
     for request in requests:
         role, _ = conversation = conversation_of(request)
         # In the order in which a provider's cache reads it.
         text = "".join(map(json.dumps, [request.body.get("tools"), *request.body["messages"]]))
-        before, last[conversation] = last.get(conversation, ""), text
+        before = last.get(conversation, "")
         calls[role] += 1
         size[role] += len(text)
-        shared[role] += len(os.path.commonprefix([before, text]))  # noqa: RUF071
+        shared[role] += len(os.path.commonprefix([before or last.get(role, ""), text]))  # noqa: RUF071
+        last[conversation] = last[role] = text
         breaks[role] += not text.startswith(before)
     for role in sorted(size):
         row(f"{role}: calls", calls[role], "")
@@ -130,11 +132,17 @@ def report_tokens(requests):
     row("Input tokens in all", size.total() / 4e6, "M", 2)
 
 
-def report_messages(slack, posts):
-    counts = [len(some) for job, some in posts.items() if job is not None and some]
-    row("Messages to people for a task, mean", statistics.mean(counts), "", 2)
-    row("Messages to people for a task, most", max(counts), "", 2)
-    row("Tasks with more than two", sum(count > 2 for count in counts), "", 0)
+def report_messages(slack, said, posts):
+    def answers_to_more(job):
+        """A result in a thread where someone has asked for more since the one before."""
+        asked = [float(id) for id, line in said.items() if (line.kind, line.job) == ("follow-up", job)]
+        results = [float(post.id) for post, _ in results_in(posts[job]) if post.thread]
+        return sum(any(last - 2 < at < then for at in asked) for last, then in itertools.pairwise(results))
+
+    counts = {job: len(some) for job, some in posts.items() if job is not None and some}
+    row("Messages to people for a task, mean", statistics.mean(counts.values()), "", 2)
+    row("Messages to people for a task, most", max(counts.values()), "", 2)
+    row("  less answers to later follow-ups", max(count - answers_to_more(job) for job, count in counts.items()), "", 2)
     row("Messages to people in all, with the Router's replies", len(slack.posts), "")
     row("Reactions", len(slack.reactions), "")
 
@@ -158,7 +166,7 @@ def report_losses(model, tasks, requests, said, posts):
     for job, line in model.requests.items():
         is_told = line.kind == "bug" or results_in(posts[job])  # a monitor's result is for the feed alone
         is_over = is_told and states[title(job)] in (["ready"], ["done"])
-        times.append(int(bool(is_over) or (job in stopped and states[title(job)] == ["stopped"])))
+        times.append(int(states[title(job)] == ["stopped"] if job in stopped else bool(is_over)))
     repeats = Counter((job, post.where, post.thread, n) for job in model.requests for post, n in results_in(posts[job]))
     row("Requests and follow-ups lost", times.count(0), "", 0)
     row("Requests and follow-ups doubled", sum(count > 1 for count in times), "", 0)
@@ -184,7 +192,7 @@ def run(seed, speed, passes_through):
         report_tokens(requests)
         row("Messages that the Router read", sum(model.batches), "")
         row("  in a batch, mean", statistics.mean(model.batches), "")
-        report_messages(slack, posts)
+        report_messages(slack, said, posts)
         report_losses(model, tasks, requests, said, posts)
         for problem in (*model.errors, *slack.violations, *world.endpoint.violations):
             print(problem)

@@ -131,6 +131,7 @@ class Model:
         self.seed, self.speed, self.lines = seed, speed, plan(seed)
         self.requests = {line.job: line for line in self.lines if line.kind in ("change", "question", "bug")}
         self.delays = defaultdict(list)  # for each job: when each of its own calls began, and the real seconds it took
+        self.wasted = defaultdict(set)  # of those, the calls that a follow-up overtook
         self.batches, self.errors = [], []
         self.calls = defaultdict(int)
         self.seen, self.waiting, self.starting, self.tasks = set(), [], [], {}
@@ -160,8 +161,8 @@ class Model:
         return answer
 
     def route(self, request):
-        started = re.findall(r"Started (t\d+) in", request.news)
-        # From the end, since a new window retells earlier results too.
+        started = re.findall(r"Started (t\d+) in", request.text)
+        # From the end, since the window holds earlier results too.
         self.tasks |= zip(reversed(self.starting), reversed(started), strict=False)
         read = re.findall(r"^\[(m\d+), .* ago, from .*\]\n(.*)", request.news, re.MULTILINE)
         batch = [(id, text) for id, text in read if id not in self.seen]
@@ -191,8 +192,10 @@ class Model:
 
     def work(self, job, request, rng):
         to_do, asked = self.to_do[job], self.requests[job]
-        if "Not run: a new message" in request.news and self.last[job]:
-            to_do.insert(0, self.last[job])
+        if "Not run: a new message" in request.news:
+            self.wasted[job].add(len(self.delays[job]) - 1)
+            if self.last[job]:
+                to_do.insert(0, self.last[job])
         heard = [n for n in dict.fromkeys(numbers_in(request.news)) if self.lines[n].kind == "follow-up"]
         for number in heard:  # each costs one more step
             change = f"echo '# case {number}' >> part_{job}.py; " * (asked.kind != "question")

@@ -1,5 +1,6 @@
 """The entry point: finding the command, and turning any failure into two lines."""
 
+import gc
 import importlib
 import io
 import os
@@ -84,6 +85,7 @@ def _words_for_host(noun: str | None, version: bool) -> list[str]:
 
 
 def main() -> None:
+    gc.freeze()  # else the exit would collect among all that has been imported, for a sixth of a command's time
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -138,7 +138,13 @@ class RouterTools:
         """Stop a task. Its work is kept."""
         message = self._authority.request(request)
         id = self._task(task, message, stopping=True).id
-        return Change(lambda _: self._result(f"Stopped {self._control.stop(id, message).id}."))
+
+        def apply(_: str) -> str:
+            self._control.stop(id, message)
+            self.acted_for.add(message.id)
+            return self._result(f"Stopped {id}.")
+
+        return Change(apply)
 
     async def reply(self, to: str, text: str) -> Change:
         """Answer a message that was not typed in the terminal, by its id. In a chat, 100 words at most."""
