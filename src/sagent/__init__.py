@@ -1,3 +1,3 @@
 """One always-on colleague for a developer."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
