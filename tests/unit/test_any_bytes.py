@@ -9,12 +9,14 @@ import inspect
 import json
 import os
 import socket
+from collections import Counter
 from contextlib import closing, suppress
 from functools import reduce
+from typing import Literal, get_args, get_origin
 from unittest import mock
 
 import pytest
-from harness import FIX, done
+from harness import done, write
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
@@ -76,14 +78,20 @@ def misshapen(value):
 
 # The daemon's socket
 
-# These would contact something, start a program, touch a file that they are given, or wait.
+# These would contact something, start a program, touch a file that they are given, or never answer.
 LEFT_OUT = {
     *("channel.add", "machine.invite", "mcp.add", "relay.connect", "setup.find", "setup.describe", "doctor.examine"),
-    *("secret.put", "setup.keep_key", "schedule.add", "schedule.run", "schedule.trial", "backup.make", "mcp.read"),
-    *("chat.send", "guest.send", "guest.show", "screens.follow", "tasks.wait", "tasks.merge", "tasks.queue"),
-    *("tasks.pr", "feed.approve", "trust.pause"),
+    *("secret.put", "setup.keep_key", "backup.make", "mcp.read", "screens.follow"),
 }
-NAMES = ["t1", "f1", "m1", "n1", "r1", "th1", "t1.log", "logs"]
+# These set work going or wait for it, so only the slow test has them.
+BUSY = {
+    *("chat.send", "guest.send", "guest.show", "schedule.add", "schedule.run", "schedule.trial", "feed.approve"),
+    *("tasks.wait", "tasks.merge", "tasks.queue", "tasks.pr", "trust.pause"),
+}
+# Never generated, so that no such text is run, or names a program or a file to read or watch.
+PINNED = {"check": ["", "true"], "agent": [""], "attach": [[]], "option": ["every", "at", "cron"]}
+SOUND = {"when": "9am", "tz": "UTC", "timeout": "5m", "late": "1h", "rate": "5/h", "branch": "main", "on": ""}
+SOUND |= {"name": "new", "target": "host.invalid"}
 
 
 def answer_to(world, line):
@@ -91,7 +99,7 @@ def answer_to(world, line):
         connection.settimeout(PATIENCE)
         connection.connect(bytes(world.socket))
         connection.sendall(line + b"\n")
-        (frame,) = map(json.loads, lines)
+        (frame,) = (each for each in map(json.loads, lines) if "event" not in each)
     assert list(frame) == ["result"] or frame["error"]["code"] == Code.REFUSED
     assert "result" in frame or "sagent itself failed" not in frame["error"]["cause"]
     return frame
@@ -104,17 +112,51 @@ def request_for(world, method, params):
     return {"method": method, "params": params, "caller": caller}
 
 
-def params_of(method):
-    """Mostly of the right types, or they would get no further than the validator."""
-    texts = st.sampled_from(NAMES) | st.sampled_from(TEXTS) | st.text(max_size=8)
-    kinds = {"list": st.lists(texts, max_size=2), "bool": st.booleans(), "int": st.sampled_from(NUMBERS)}
-    wanted = {True: {}, False: {}}
+def params_of(method, ids):
+    """Sound, or sound but for one: any more, and they would get no further than the first refusal."""
+    texts, odd = st.sampled_from(TEXTS) | st.text(max_size=8), st.sampled_from(ODD)
+    sound, faults, id = {True: {}, False: {}}, [], ids.get(method.partition(".")[0], ids["tasks"])
     for name, each in list(inspect.signature(METHODS[method]).parameters.items())[1:]:
-        fitting = next((values for kind, values in kinds.items() if kind in str(each.annotation)), texts)
-        wanted[each.default is each.empty][name] = st.just([]) if name == "attach" else fitting
-    sound = st.fixed_dictionaries(wanted[True], optional=wanted[False])
-    stray = st.dictionaries(st.sampled_from([*wanted[True], "call", "self", ""]), st.sampled_from(ODD), max_size=1)
-    return sound | st.builds(dict.__or__, sound, stray)
+        word = st.just(SOUND.get(name, id))
+        kinds = {
+            "list": (st.lists(word, max_size=1), st.lists(texts, max_size=2)),
+            "bool": (st.booleans(), odd),
+            "int": (st.integers(0, 3), st.sampled_from(NUMBERS)),
+            "float": (st.just(0), st.sampled_from(FRACTIONS)),
+        }
+        good, bad = next((kinds[kind] for kind in kinds if kind in str(each.annotation)), (word, texts))
+        choices = PINNED.get(name) or (get_origin(each.annotation) is Literal and get_args(each.annotation))
+        sound[each.default is each.empty][name] = st.sampled_from(choices) if choices else good
+        faults += [st.fixed_dictionaries({name: bad | odd})] * (name not in PINNED)
+    stray = st.dictionaries(st.sampled_from(["call", "self", ""]), st.none(), max_size=1)
+    return st.builds(dict.__or__, st.fixed_dictionaries(sound[True], optional=sound[False]), st.one_of(*faults, stray))
+
+
+def scene(world, name):
+    """Something of each kind to act on, by the noun of its methods."""
+    task = world.task(name, write(name, "x"), done(check="true"))["id"]
+    world.ask("monitor.add", name=name, source=name)
+    world.ask("schedule.add", name=name, option="every", when="1d", tz="UTC", check="true")
+    note, item = world.ask("memory.add", text=name)["id"], world.feed("result")[-1]["id"]
+    return {"tasks": task, "feed": item, "memory": note, "monitor": name, "schedule": name}
+
+
+def answer_of(world, method, params):
+    return answer_to(world, encode({"version": __version__} | request_for(world, method, params))[:-1])
+
+
+def give_nonsense(world, methods, ids, examples):
+    """Counts the results and the errors."""
+    strategies, answers = {method: params_of(method, ids) for method in sorted(methods)}, Counter()
+
+    @settings(SOME, max_examples=examples)
+    @given(st.data())
+    def check(data):
+        for method, params in strategies.items():
+            answers.update(list(answer_of(world, method, data.draw(params, label=method))))
+
+    check()
+    return answers
 
 
 def test_any_line_on_the_socket_gets_one_answer(world):
@@ -136,24 +178,23 @@ def test_any_line_on_the_socket_gets_one_answer(world):
 
 
 def test_every_method_takes_nonsense(world):
-    world.task("Fix add", FIX, done())
-    world.ask("memory.add", text="Use tabs.")
-    world.ask("monitor.add", name="logs", source="logs")
+    assert set(METHODS) >= LEFT_OUT | BUSY
+    ids, pid, world.socket = scene(world, "one"), world.pid, world.client().home.socket
     world.ask("trust.pause")
+    give_nonsense(world, set(METHODS) - LEFT_OUT - BUSY, ids, 2)
+    assert world.pid == pid
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(30 * EXAMPLES)
+@pytest.mark.parametrize("noun", sorted({method.partition(".")[0] for method in set(METHODS) - LEFT_OUT}))
+def test_every_method_takes_much_nonsense_while_work_goes_on(world, noun):
     pid, world.socket = world.pid, world.client().home.socket
-    methods = {method: params_of(method) for method in sorted(set(METHODS) - LEFT_OUT)}
-    assert set(METHODS) >= LEFT_OUT
-
-    @settings(SOME, max_examples=max(2, EXAMPLES // 20))
-    @given(st.data())
-    def check(data):
-        for method, params in methods.items():
-            answer_to(
-                world,
-                encode({"version": __version__} | request_for(world, method, data.draw(params, label=method)))[:-1],
-            )
-
-    check()
+    for method in sorted(each for each in set(METHODS) - LEFT_OUT if each.startswith(f"{noun}.")):
+        world.ask("trust.pause", paused=False)
+        answers = give_nonsense(world, [method], scene(world, method), EXAMPLES)  # the last may have used its scene up
+        print(method, dict(answers))
+        assert answers["result"] or method not in BUSY - {"tasks.pr"}, f"{method} refused everything"  # no remote
     assert world.pid == pid
 
 
@@ -269,22 +310,41 @@ def test_the_proxy_takes_any_bytes_from_either_side(far, tmp_path, has_secret):
     proxy, site = Proxy(Gate(far.port, [secret] * has_secret), {}, tmp_path), b"127.0.0.1:%d" % far.port
     tunnel = b"CONNECT %s HTTP/1.1\r\nHost: h\r\n\r\n" % site
     plain = [tunnel + b"hello", *(each.replace(b" /", b" http://%s/" % site, 1) for each in INNER[:4])]
-    inner = (damaged(st.sampled_from(INNER)) | st.binary()).map(tunnel.__add__)
+    requests = [tunnel + each for each in INNER[:3]] if has_secret else plain
+    broken = (damaged(st.sampled_from(INNER)) | st.binary()).map(tunnel.__add__)
+    broken, seen = broken if has_secret else damaged(st.sampled_from(plain)) | st.binary(), Counter()
 
     async def through(data):
         near, other = socket.socketpair()
         proxy.accept(None, *await asyncio.open_connection(sock=other))
         return await converse(*await asyncio.open_connection(sock=near), data)
 
+    def send(request, answer):
+        got = far.meet(through(request), answer)
+        # What is not HTTP is carried as it is, with no value put in, so nothing need be masked in its answer.
+        is_opened = b"Accept-Encoding: identity" in far.heard
+        assert VALUE not in (got if is_opened else far.heard)
+        seen.update(heard=bool(far.heard), masked=is_opened and PLACEHOLDER in got)
+        return is_opened
+
+    # One side at a time: after a broken request, the answer is seldom read at all.
     @SOME
-    @given(inner if has_secret else damaged(st.sampled_from(plain)) | st.binary(), damaged(st.sampled_from(ANSWERS)))
-    def check(sent, answer):
-        got = far.meet(through(sent), answer)
-        assert not (has_secret and VALUE in got and b"Accept-Encoding: identity" in far.heard)
+    @given(broken, st.sampled_from([ANSWERS[0], ANSWERS[2]]))
+    def check_requests(request, answer):
+        send(request, answer)
+
+    @SOME
+    @given(st.sampled_from(requests), damaged(st.sampled_from(ANSWERS)) | damaged(st.just(ANSWERS[0])))
+    def check_answers(request, answer):
+        assert send(request, answer) == has_secret and far.heard
 
     got = far.meet(through(tunnel + INNER[0]), ANSWERS[0])
     assert got.count(PLACEHOLDER if has_secret else VALUE) == 2
-    check()
+    for check in (check_requests, check_answers):
+        seen.clear()
+        check()
+        print(check.__name__, dict(seen))
+        assert seen["masked" if has_secret else "heard"] >= EXAMPLES // 10, "too few examples got that far"
 
 
 def as_events(chunks):
