@@ -1,6 +1,6 @@
 """Commands and screens at two sizes, a tenth and the whole: .venv/bin/python bench/scale.py [NAME...]
 
-Each table ends with the daemon's peak memory, and the longest that anything held its event loop.
+Each table has the daemon's peak memory, and the longest that anything held its event loop. A failure ends the run.
 """
 
 import re
@@ -9,32 +9,44 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from overheads import ROOT, WAIT, bash, call, commands_running, done, fresh_world, poll, start_many, timed
 from screens import opened
 
-from sagent.records import Changes, FeedItem, Message, Origin, State, Task
+from sagent.records import Changes, Deed, FeedItem, Grant, Message, Note, Origin, State, Tally, Task
 from sagent.store import Store
 
 LISTINGS = (
     *("status", "status --short", "tasks", "tasks --json", "feed", "usage", "audit", "grants", "memory", "doctor"),
     *("search problem", "schedule list", "monitor list", "machine list", "channel list", "member list", "mcp list"),
     *("secret list", "allow list", "config get workers.max", "send hello", "emit logs line", "pause", "resume"),
+    "grants history",
 )
 OF_A_TASK = tuple(f"tasks {verb} t1" for verb in ("show", "wait", "log", "diff", "steps", "why", "replay"))
 
 
 class Figures(dict):
     def __init__(self, world):
-        self.world = world
+        self.world, self.log, self.read = world, world.root / "holds", 0
 
-    def time(self, name, action):
-        self[f"{name}, s"] = timed(action)
+    def task(self, name, *arguments, **options):
+        start, task = time.monotonic(), self.world.task(*arguments, **options)
+        self[f"{name}, s"] = time.monotonic() - start
+        assert task["state"] in ("ready", "done"), task["text"]
 
     def commands(self, *commands):
         for command in commands:
-            self.time(command, lambda command=command: self.world.run(*shlex.split(command), code=None))
+            self[f"{command}, s"] = timed(lambda command=command: self.world.run(*shlex.split(command)))
+
+    def holds(self, name):
+        """The longest since this was last asked. Those over the target are printed with their places."""
+        lines = self.log.read_text().splitlines()
+        holds = sorted((float(held), float(used), place) for held, used, place in map(str.split, lines[self.read :]))
+        self[f"Longest hold {name}, ms"], self.read = max(holds, default=[0])[0] * 1000, len(lines)
+        for held, used, place in (hold for hold in holds[-8:] if hold[0] > 0.05):
+            print(f"  held for {held * 1000:.0f} ms ({used * 1000:.0f} computing) {name}: {place}")
 
     def screen(self, command, painted, *keys):
         """Each key is a pair: what is typed, and what that must paint."""
@@ -52,20 +64,15 @@ def watched(prepare=lambda world: None, workers=8):
     with fresh_world(workers) as world:
         world.run("daemon", "stop")
         prepare(world)
-        holds = world.root / "holds"
-        daemon = subprocess.Popen([sys.executable, ROOT / "bench/timed_daemon.py", holds], env=world.env)
+        figures = Figures(world)
+        daemon = subprocess.Popen([sys.executable, ROOT / "bench/timed_daemon.py", figures.log], env=world.env)
         poll(lambda: world.client().holder())
         world.run("send", "warm up")
-        holds.write_text("")  # its start, before anyone waits
-        yield (figures := Figures(world)), world
+        figures.holds("from listening to a first reply")
+        yield figures, world
+        figures.holds("after that")
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1]
-        longest = sorted((float(line.split()[0]), line.split()[1]) for line in holds.read_text().splitlines())
-        figures |= {
-            "Peak memory, MB": int(peak) / 1024,
-            "The loop's longest hold, ms": max(longest, default=[0])[0] * 1000,
-        }
-        for seconds, place in (hold for hold in longest[-8:] if hold[0] > 0.05):
-            print(f"  held for {seconds * 1000:.0f} ms in {place}")
+        figures["The daemon's peak memory, MB"] = int(peak) / 1024
     daemon.wait()
 
 
@@ -81,9 +88,22 @@ def files(count):
         world.wait("t1")
         world.repo.commit({"moved": ""})
         figures.commands("tasks merge t1", "tasks undo t1 --yes")
-        figures.time("A quick question", lambda: world.task("Ask", flags=["--read-only"]))
+        figures.task("A quick question", "Ask", flags=["--read-only"])
         figures.commands("schedule add w --watch src --check true", "status")
     return figures
+
+
+def add_traces(store, n, task):
+    """What the other lists gain as tasks go by."""
+    day = (datetime.now().astimezone() - timedelta(days=n // 100)).date().isoformat()
+    store.usage.add(day, "worker", task.id, "local", "scripted", Tally(8, 40_000, 35_000, 900, 35_000, 0, 0.02))
+    who = {"asked_by": "the owner", "allowed_by": "the owner"}
+    store.audit.add(Deed(kind="merge", what=f"merge {task.id} into main", task=task.id, outcome="done", **who))
+    store.monitors.admit(f"m{n + 1}", "Watch 0", time.time() - n * 60, str(n))
+    if n % 10 == 0:
+        store.notes.add(str(n), Note(kind="note", text=f"Problem {n} came from the cache.", repo=None, source=task.id))
+    if n % 50 == 0:
+        store.grants.put(Grant(None, f"host{n}.invalid"))
 
 
 def tasks(count):
@@ -103,19 +123,29 @@ def tasks(count):
                 )
                 if state is State.READY:
                     store.feed.open(f"result:{task.id}", FeedItem(kind="result", task=task.id, text=task.title))
+                add_traces(store, n, task)
+            store.monitors.give_up("Watch 0", "it is routine")
 
     with watched(prepare) as (figures, world):
+        for n in range(max(1, count // 200)):
+            world.ask("schedule.add", name=f"Check {n}", option="every", when="1d", tz="UTC", check="true")
+            world.ask("monitor.add", name=f"Watch {n}", source="ci")
+        world.worker(None, call("echo", word="ready"))  # for the doctor's test of the model
         figures.commands(*LISTINGS, "tasks show t5", "tasks why t5", "recall t5", "recall th1")
-        figures.time("A new task, to its result", lambda: world.task("New", bash("touch new"), done(check="true")))
+        figures.task("A new task, to its result", "New", bash("touch new"), done(check="true"))
         figures.screen("chat", "Fix problem")
         figures.screen("tasks", "Fix problem", ("/", "ilter by"))
     return figures
 
 
 def diff(lines):
-    with watched() as (figures, world):
-        making = f'for n in $(seq 100); do seq {lines // 100} | sed "s/.*/value_$n = compute(&) + 1/" > f$n.py; done'
-        figures.time("To its result", lambda: world.task("Large", bash(making), done(check="true")))
+    """Half is in a hundred new files, and half in one long file, of which every fourth line is edited."""
+    long_file = "".join(f"value_{n} = compute({n})\n" for n in range(1, lines + 1))
+    with watched(lambda world: world.repo.commit({"big.py": long_file})) as (figures, world):
+        adding = f'for n in $(seq 100); do seq {lines // 200} | sed "s/.*/value_$n = compute(&) + 1/" > f$n.py; done'
+        steps = bash(adding), bash("sed -i '1~4s/$/ + 1/' big.py"), done(check="true")
+        figures.task("To its result", "Large", *steps)
+        assert world.show("t1")["changes"] == {"files": 101, "added": lines * 3 // 4, "removed": lines // 4}
         figures.commands(*OF_A_TASK, "search compute")
         figures.screen("tasks", "Large", ("3", "value_1"))
         figures.commands("tasks merge t1", "tasks undo t1 --yes")
@@ -123,9 +153,9 @@ def diff(lines):
 
 
 def output(megabytes):
-    with watched() as (figures, world):
+    with watched() as (figures, _):
         flood = call("bash", command=f"seq 999999999 | head -c {megabytes}M", wait=300)
-        figures.time("To its result", lambda: world.task("Flood", flood, done()))
+        figures.task("To its result", "Flood", flood, done())
         figures.commands(*OF_A_TASK, "recall o1", "search 12345")
         figures.screen("tasks", "Flood", ("2", "bash"))
     return figures
@@ -133,8 +163,13 @@ def output(megabytes):
 
 def workers(count):
     with watched(workers=count) as (figures, world):
+        start = time.monotonic()
         start_many(world, count, bash("touch started; sleep 600"), WAIT)
-        figures.time("Until all run a command", lambda: poll(lambda: commands_running(world) == count, 300))
+        poll(lambda: any(request.turns[-1].role == "tool" for request in world.router_requests), 300)
+        figures["Until the Router has started them, s"] = time.monotonic() - start
+        figures.holds("while the Router starts them")
+        poll(lambda: commands_running(world) == count, 300)
+        figures["Until all run a command, s"] = time.monotonic() - start
         figures.commands("status", "tasks", "send hello", "tasks tell t1 Hurry", "tasks stop t2", "tasks drop t3")
         figures.screen("tasks", "Task ")
         figures.commands("pause")
@@ -144,7 +179,7 @@ def workers(count):
 if __name__ == "__main__":
     for measure, size in {files: 50_000, tasks: 10_000, diff: 100_000, output: 1024, workers: 128}.items():
         if measure.__name__ in sys.argv or len(sys.argv) == 1:
-            print(f"\n{measure.__name__:<48}{size // 10:>10,}{size:>10,}", flush=True)
+            print(f"\n{measure.__name__:<52}{size // 10:>10,}{size:>10,}", flush=True)
             small, large = measure(size // 10), measure(size)
             for name in large:
-                print(f"{name:<48}{small[name]:>10.3g}{large[name]:>10.3g}", flush=True)
+                print(f"{name:<52}{small[name]:>10.3g}{large[name]:>10.3g}", flush=True)

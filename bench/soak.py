@@ -12,6 +12,8 @@ import time
 import psutil
 from overheads import Answer, bash, call, done, fresh_world, row
 
+FLAT_KB = 2  # a round
+
 
 def one_round(world, number):
     ask = world.direct.call
@@ -46,6 +48,10 @@ def soak(minutes):
             columns = zip(*samples[quarter * size : (quarter + 1) * size], strict=True)
             for (name, unit), values in zip((("RSS", "MB"), ("Open files", ""), ("Threads", "")), columns, strict=True):
                 row(f"{name} in quarter {quarter + 1}, median", statistics.median(values), unit)
+        late = samples[len(samples) // 2 :]  # in the first half, caches are still filling
+        slopes = [statistics.linear_regression(range(len(late)), column).slope for column in zip(*late, strict=True)]
+        row("Flat memory: RSS gained a round, over the last half", slopes[0] * 1024, "kB", FLAT_KB)
+        row("Flat handles: open files gained over the last half", round(slopes[1] * len(late)), "", 0)
         row("Processes left", len(daemon.children(recursive=True)), "", 0)
 
 
