@@ -15,6 +15,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import closing, suppress
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 
@@ -31,9 +32,9 @@ from sagent.scripted.script import Answer, error
 ROOM = "size=1g"
 CONFIG = "[models]\nretry_seconds = 0.01\n[channels]\npoll_seconds = 0.9\n[workers]\nmax = 3\n"
 MARK = f"600.{os.getpid()}"  # seconds, for a `sleep` that no other test starts
-JUMPS = (-3600, -30, 30, 86400)  # no hour forward: an interval that restarts could rightly meet an earlier due time
+JUMPS = (-3600, -10, 30, 86400)  # no hour is lived twice: an interval could rightly fall on the same second in both
 CAUSES = {
-    "full disk": "No space left on device|Out of diskspace|MB is free|disk is full",
+    "full disk": "No space left on device|Out of diskspace|MB is free|disk is full|couldn't write|unable to write file",
     "restarts": "resumed 5 times with no progress",
 }
 
@@ -110,9 +111,14 @@ class Chaos:
         """Only the latest hundred are kept."""
         self.runs |= {(run["due"], run["at"], run["item"]): run for run in self.world.ask("schedule.runs")}
 
+    def schedule_keeps_time(self):
+        due = datetime.fromisoformat(self.world.ask("schedule.show", id="tick")["next"][0])
+        return abs(due.timestamp() - time.time() - self.offset) < 90
+
     def strike(self, fault):
         """Only this starts a daemon, so whatever runs after the kill is the dead one's."""
         chance, disk = self.chance("strike"), self.world.root
+        poll(self.schedule_keeps_time)
         self.note_runs()
         time.sleep(chance.uniform(0, 3))
         if fault == "jump":
@@ -140,7 +146,10 @@ class Chaos:
         poll(lambda: self.posted.keys() - self.refused <= {task["title"] for task in world.ask("tasks.every")})
         for id in [task["id"] for task in world.ask("tasks.every")]:
             if (task := world.wait(id))["state"] == "failed":
-                causes = (cause for cause, words in CAUSES.items() if re.search(words, task["summary"]))
+                why = task["summary"]
+                if "cannot be committed" in why:  # only the Worker was told why not
+                    why += [entry for entry in world.ask("tasks.log", id=id) if entry["kind"] == "said"][-1]["text"]
+                causes = (cause for cause, words in CAUSES.items() if re.search(words, why))
                 self.failures[next(causes, task["text"])] += 1
                 world.run("tasks", "resume", id)
             if world.wait(id)["state"] != "merged":
@@ -178,6 +187,7 @@ def test_nothing_is_lost_doubled_or_left_behind(world, tmp_path, kills):
             chaos.is_over.set()
         for thread in threads:
             thread.join()
+        poll(chaos.schedule_keeps_time)
         world.run("schedule", "pause", "tick")
         tasks = chaos.settle()
         said = Counter((post.thread, post.text) for post in slack.posts)
@@ -190,7 +200,9 @@ def test_nothing_is_lost_doubled_or_left_behind(world, tmp_path, kills):
     print(f"Kills: {dict(chaos.faults)}\nCounts: {counts}\nFailed tasks: {dict(chaos.failures)}")
     assert {text for text in sent if text.startswith("job")} - titles.keys() == chaos.refused & sent.keys()
     assert chaos.faults["full disk"] or not (chaos.refused or chaos.failures["full disk"])
-    assert doubled(titles) == doubled(said) == doubled(Counter(run["due"] for run in chaos.runs.values())) == []
+    assert doubled(titles) == []
+    assert doubled(said) == []
+    assert doubled(Counter(run["due"] for run in chaos.runs.values())) == []
     assert {task["state"] for task in tasks} == {"merged"}
     assert Counter(world.repo.git("log", "--format=%s", "--grep=^job").splitlines()) == titles
     assert [job for job in titles if world.repo.read(f"{job.split()[1]}.job") != "x\n"] == []
