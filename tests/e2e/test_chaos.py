@@ -134,6 +134,7 @@ class Chaos:
         assert pid, f"the daemon died by itself, after: {fault}"
         family = psutil.Process(pid).children(recursive=True)
         self.world.kill_daemon()
+        poll(lambda: self.world.client().holder() is None)  # or the next is not forked, and has the true clock
         self.faults[fault] += 1
         if fault == "full disk":
             subprocess.run(["mount", "-o", f"remount,{ROOM}", disk], check=True)
