@@ -34,7 +34,7 @@ CONFIG = "[models]\nretry_seconds = 0.01\n[channels]\npoll_seconds = 0.9\n[worke
 MARK = f"600.{os.getpid()}"  # seconds, for a `sleep` that no other test starts
 JUMPS = (-3600, -10, 30, 86400)  # no hour is lived twice: an interval could rightly fall on the same second in both
 CAUSES = {
-    "full disk": "No space left on device|Out of diskspace|MB is free|disk is full|couldn't write|unable to write file",
+    "full disk": "No space left on device|Out of diskspace|MB is free|disk is full",
     "restarts": "resumed 5 times with no progress",
 }
 
@@ -147,10 +147,7 @@ class Chaos:
         poll(lambda: self.posted.keys() - self.refused <= {task["title"] for task in world.ask("tasks.every")})
         for id in [task["id"] for task in world.ask("tasks.every")]:
             if (task := world.wait(id))["state"] == "failed":
-                why = task["summary"]
-                if "cannot be committed" in why:  # only the Worker was told why not
-                    why += [entry for entry in world.ask("tasks.log", id=id) if entry["kind"] == "said"][-1]["text"]
-                causes = (cause for cause, words in CAUSES.items() if re.search(words, why))
+                causes = (cause for cause, words in CAUSES.items() if re.search(words, task["summary"]))
                 self.failures[next(causes, task["text"])] += 1
                 world.run("tasks", "resume", id)
             if world.wait(id)["state"] != "merged":

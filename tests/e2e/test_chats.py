@@ -352,3 +352,16 @@ def test_the_router_may_end_its_turn_early_only_when_nothing_is_left_to_read_or_
     assert "other results" in refusal(call("stop_task", task="t9"), mention)
     assert "has had no answer" in refusal(Answer(), mention)
     assert "the terminal" in refusal(call("start_task", title="Look"), lambda: world.run("send", "look"))
+
+
+def test_a_post_whose_answer_was_lost_is_not_doubled_when_the_clock_is_wrong(world, tmp_path):
+    (clock := tmp_path / "clock").write_text("3600")
+    world.env["CLOCK_OFFSET_FILE"] = str(clock)
+    with Slack() as slack:
+        join(world, slack)
+        slack.lose_next_answer()
+
+        world.run("channel", "post", "slack", slack.channel, "once")
+
+        poll(lambda: not world.ask("channel.every")[0]["unsent"])
+        assert texts(slack, 1) == ["once"]

@@ -132,3 +132,15 @@ async def test_a_clock_that_is_set_back_neither_doubles_a_run_nor_stalls(world):
     await calendar.stay_awake(24)
 
     assert [at[:13] for (at,) in await calendar.runs("daily", "at")] == ["2027-01-04T09", "2026-01-05T09"]
+
+
+async def test_a_clock_that_was_set_back_while_no_daemon_ran(world):
+    calendar = Calendar(world, "2027-06-01T12:00-04:00")
+    await calendar.add("often", "every", "10m")
+    calendar.now -= 86400
+
+    running = asyncio.create_task(calendar.daemon.scheduler.run())
+    await calendar.daemon.store.until("schedule", lambda: calendar.daemon.store.schedules.due_by(calendar.now + 600))
+    running.cancel()
+
+    assert (await calendar.ask("schedule.show", id="often"))["next"][0].startswith("2027-05-31T12:10")

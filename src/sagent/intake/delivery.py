@@ -5,7 +5,6 @@ import html
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timedelta
 
 from sagent.channels.transport import ChannelError, Rejected, ServerFault, Transport
 from sagent.channels.wording import split
@@ -17,7 +16,6 @@ from sagent.services import Services
 from sagent.text import one_line
 
 _MOST_FAILURES = 8
-_SKEW = timedelta(minutes=10)  # between this machine's clock and the service's
 
 
 class Delivery:
@@ -78,13 +76,12 @@ class Delivery:
         """Each post's id is kept, so one of ours with an unknown id is the last try, if it has much the same words."""
         if not outgoing.begun:
             return None
-        earliest = datetime.fromisoformat(outgoing.begun) - _SKEW
-        for post in await self._transport.history(outgoing.place):
-            is_candidate = post.is_own and not post.is_pull and datetime.fromisoformat(post.at) > earliest
-            is_alike = 2 * len(_words(text) & _words(post.text)) >= len(_words(text))  # services rewrite links and such
-            if is_candidate and is_alike and not self._store.outbox.was_posted(self._channel, post.id):
-                return post.id
-        return None
+        own = [post for post in await self._transport.history(outgoing.place) if post.is_own and not post.is_pull]
+        # Posts go in order, so no time is compared: this machine's clock may be wrong.
+        if not own or self._store.outbox.was_posted(self._channel, own[-1].id):
+            return None
+        is_alike = 2 * len(_words(text) & _words(own[-1].text)) >= len(_words(text))  # services rewrite links and such
+        return own[-1].id if is_alike else None
 
     def _failed(self, number: int, error: ChannelError) -> None:
         store = self._store

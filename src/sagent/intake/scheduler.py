@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -27,8 +28,9 @@ _SET_BACK_SECONDS = 60
 
 
 class Scheduler:
-    def __init__(self, services: Services, control: Control, clock: Callable[[], float] = time.time) -> None:
-        self._services, self._store, self._control, self.clock = services, services.store, control, clock
+    def __init__(self, services: Services, control: Control, clock: Callable[[], float] | None = None) -> None:
+        self._services, self._store, self._control = services, services.store, control
+        self.clock = clock or time.time
         self._live: dict[str, asyncio.Task[ScheduleRun | None]] = {}
         self._watches: dict[str, asyncio.Task[None]] = {}
         self._echoes: dict[str, Echoes] = {}
@@ -41,6 +43,10 @@ class Scheduler:
         for schedule in self._store.schedules.watching():
             self.follow(schedule.name)
         try:
+            for name in self._store.schedules.due_by(math.inf):  # the clock may have been set back while no daemon ran
+                if found := self._store.schedules.find(name):
+                    self._set_back(found)
+                await asyncio.sleep(0)
             while True:
                 self._awake.clear()
                 self.start_due()
@@ -57,7 +63,9 @@ class Scheduler:
         now, before = self.clock(), self._looked
         self._looked = now
         if now < before - _SET_BACK_SECONDS:
-            self._set_back(now)
+            with self._store.transaction():
+                for schedule in self._store.schedules.all():
+                    self._set_back(schedule)
         if self._services.is_paused:
             return []
         names = [
@@ -170,11 +178,10 @@ class Scheduler:
             await self._echoes.setdefault(schedule.key, Echoes()).damp(self._store, schedule, self.clock() - now)
         return ended
 
-    def _set_back(self, now: float) -> None:
-        with self._store.transaction():
-            for schedule in self._store.schedules.all():
-                if schedule.due and (due := timing.first_due(schedule.timing, now)):
-                    self._store.schedules.update(schedule.name, due=min(due, schedule.due))
+    def _set_back(self, schedule: Schedule) -> None:
+        due = timing.first_due(schedule.timing, self.clock()) if schedule.due else None
+        if schedule.due and due and due < schedule.due - _SET_BACK_SECONDS:
+            self._store.schedules.update(schedule.name, due=due)
 
     def _is_working(self, name: str) -> bool:
         task = self._store.schedules.get(name).task

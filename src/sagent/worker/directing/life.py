@@ -16,6 +16,8 @@ from sagent.worker.finishing.merge import merge
 from sagent.worker.finishing.proof import prove
 from sagent.worker.run import Run
 from sagent.worker.working.work import work
+from sagent.workspace.git import GitError
+from sagent.workspace.keeper import KeeperError
 
 _PHASES = {
     Phase.WORK: work,
@@ -63,6 +65,11 @@ async def _attempt(run: Run, phase: Phase) -> None:
 
 
 async def _give_up(run: Run, phase: Phase, error: SagentError) -> None:
+    if isinstance(error, GitError | KeeperError):  # git seldom says that this is why
+        try:
+            run.services.require_space()
+        except SagentError as lack:
+            error = SagentError(f"{error.cause.rstrip('.')}. {lack.cause}", lack.fix)
     if phase in (Phase.WORK, Phase.PROVE) or (run.task.merging_from and run.task.is_between_bases):
         await fail(run, str(error))
     elif phase in (Phase.MERGE, Phase.LAND):

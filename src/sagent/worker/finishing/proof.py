@@ -93,6 +93,7 @@ async def _commit(run: Run) -> bool:
     try:
         snapshot = await run.workspace.snapshot(run.base)
     except KeeperError as error:
+        run.services.require_space()  # which no Worker can mend
         problems = [str(error)]
     else:
         problems = snapshot.problems
