@@ -128,3 +128,12 @@ def test_each_request_extends_the_one_before(world):
     assert 't1 "Fix add" in app: ready. Did it.' in world.router_requests[-1].news
     assert world.router_requests[0].tokens < 2000
     assert world.requests_of("Fix add")[0].tokens < 2500
+
+
+def test_a_first_line_that_is_too_long_for_a_title_is_cut_at_a_sentence(world):
+    task = world.ask(
+        "tasks.start", text="Fix add() in calc.py. It gives -1 for two and three, e.g. in the nightly run of Monday"
+    )
+
+    assert task["title"] == "Fix add() in calc.py"
+    assert "nightly run of Monday" in poll(lambda: world.requests_of(task["title"]))[0].text

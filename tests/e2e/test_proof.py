@@ -287,7 +287,7 @@ def test_a_failed_task_is_resumed_on_todays_base(world):
 
     assert (task["state"], task["base_commit"]) == ("ready", world.repo.head)
     assert world.repo.git("diff", "--name-only", "main", task["commit"]) == "calc.py"
-    assert "main has moved" in world.requests_of("Fix add")[-1].news
+    assert "main has moved, and changed more." in world.requests_of("Fix add")[-1].news
 
 
 def test_a_repositorys_files_are_found_in_any_case_and_its_settings_through_a_link(world):

@@ -40,11 +40,13 @@ class Reading:
         if any(message.is_shared for message in batch):
             similar = [task for task in similar if task.member or task.is_shared]
         firsts = {message.thread: message for message in reversed(batch)}.values()
+        changed = notes.describe_tasks(store, "task notes", store.tasks.take_unseen(notes.MOST_TASKS), window // 10)
+        shown = [changed, *(entry.text for entry in reversed(entries))]
         parts = [
-            notes.describe_tasks(store, "task notes", store.tasks.take_unseen(notes.MOST_TASKS), window // 10),
+            changed,
             notes.take_feed_notes(store, window // 40),
             notes.take_passed_notes(store, window // 40),
-            _unless_shown(notes.describe_tasks(store, "similar tasks", similar, window // 40), entries),
+            _unless_shown(notes.describe_tasks(store, "similar tasks", similar, window // 40), shown),
             *fitting((self._neighbours(message, entries) for message in firsts), window // 40),
             _away(backlog["since"], batch) if backlog else "",
             *described,
@@ -77,11 +79,11 @@ def is_clear(message: Message) -> bool:
     return message.is_private and message.text.strip().lower() == _CLEAR
 
 
-def _unless_shown(tasks: str, entries: Sequence[Entry]) -> str:
+def _unless_shown(tasks: str, shown: Sequence[str]) -> str:
     """Of a task that the window describes in the same words, only its id."""
 
     def is_shown(line: str) -> bool:
-        return line.startswith("t") and any(line in entry.text for entry in reversed(entries))
+        return line.startswith("t") and any(line in text for text in shown)
 
     return "\n".join(f"{line.split()[0]}, as above" if is_shown(line) else line for line in tasks.split("\n"))
 

@@ -1,6 +1,7 @@
 """Turning a request into a task: its base, its commands and its brief. Nothing is stored or created here."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from sagent.workspace.repository import Head, Repository
 from sagent.workspace.upstream import forge_ref
 
 _LONGEST_TITLE = 72
+_FIRST_SENTENCE = re.compile(r"(.{15,72}?[^.]{2})\. [A-Z]")
 _LONGEST_REPORT = 4000
 
 
@@ -43,7 +45,7 @@ def locate(home: Home, folder: str, env: dict[str, str]) -> Origin:
 
 async def plan(services: Services, wish: Task, words: str, brief: str = "") -> Plan:
     """`words` are the person's own, which a Worker always gets beside any `brief` that a model wrote."""
-    title = one_line(printable(services.access.mask_typed(wish.title)), _LONGEST_TITLE)
+    title = _title_from(printable(services.access.mask_typed(wish.title)))
     if not title:
         raise SagentError("The task has no title.", "Say what should be done.")
     if error := services.settings.error:
@@ -70,6 +72,12 @@ async def plan(services: Services, wish: Task, words: str, brief: str = "") -> P
         *(report_of(services.store.tasks.get(id)) for id in (task.follows, *task.related) if id),
     ]
     return Plan(task, services.access.mask_typed("\n\n".join(filter(None, parts))), services.access.mask(instructions))
+
+
+def _title_from(line: str) -> str:
+    """It becomes a commit's subject, so one that is too long is better ended with its first sentence."""
+    sentence = _FIRST_SENTENCE.match(line := " ".join(line.split()))
+    return one_line(sentence[1] if sentence and len(line) > _LONGEST_TITLE else line, _LONGEST_TITLE)
 
 
 async def refreshed(services: Services, task: Task) -> bool:
