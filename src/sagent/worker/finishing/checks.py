@@ -46,9 +46,9 @@ async def checks_pass(run: Run, commit: str) -> bool:
             output = "(The output is the same.)" if is_same else on_base.output
             letter = (
                 f"{told}\n\nIt also fails on the base commit, without your changes (exit {on_base.exit_code}):\n"
-                f"{output}\n\nCompare the two. Mend what your change broke and what your task is "
-                "about, and install any missing package. Do not chase unrelated failures: if only those remain, report done "
-                "again and say so."
+                f"{output}\n\nCompare the two. Mend what your change broke and what your task is about, and install "
+                "any missing package. Do not chase unrelated failures: if only those remain, report done again and "
+                "say so."
             )
             send_back(run, reason, letter, counts=False)
     return False
