@@ -104,6 +104,8 @@ def test_only_the_agent_gets_its_login_and_only_with_the_owners_leave(world):
         "renewed\n",
         True,
     )
+    world.ask("tasks.tell", id="t1", text="{{run echo renamed > ~/new && mv ~/new ~/login.json}}")
+    assert (world.wait("t1")["state"], login.read_text()) == ("ready", "renamed\n")
     start(world, "wait")
     poll(lambda: "wait" in (world.show("t2")["doing"] or ""))
     world.route(lambda _: call("tell_task", task="t2", text="{{wait}}"))
