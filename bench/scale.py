@@ -168,7 +168,7 @@ def output(megabytes):
 def workers(count):
     with watched(workers=count) as (figures, world):
         start = time.monotonic()
-        start_many(world, count, bash("touch started; sleep 600"), WAIT)
+        start_many(world, count, call("bash", command="touch started; sleep 600", wait=600), WAIT)
         poll(lambda: any(request.turns[-1].role == "tool" for request in world.router_requests), 300)
         figures["Until the Router has started them, s"] = time.monotonic() - start
         figures.holds("while the Router starts them")

@@ -5,6 +5,7 @@ schedule and a client that follows the events.
 """
 
 import itertools
+import re
 import statistics
 import sys
 import time
@@ -31,7 +32,15 @@ def one_round(world, number):
 
 def soak(minutes):
     with fresh_world() as world:
-        world.route(lambda news: call("start_task", title="Change") if "Please" in news else Answer("Hello."))
+        asked = set()
+
+        def route(news):
+            """A window that opens in the middle of a turn repeats its message."""
+            is_new = set(wishes := re.findall(r"Please make change \d+", news)) - asked
+            asked.update(wishes)
+            return call("start_task", title="Change") if is_new else Answer("Hello.")
+
+        world.route(route)
         world.run("schedule", "add", "tick", "--every", "5s", "--check", "true")
         world.run("monitor", "add", "errors", "--source", "logs", "--match", "ERROR", "--policy", "Fix bugs")
         world.background.clear()

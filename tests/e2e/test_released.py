@@ -63,6 +63,7 @@ def test_a_database_of_0_2_0_opens_whole(world):
     assert every("machine.every", "name", "state", "labels", "slots") == ["box away ['gpu'] 2"]
     assert len(world.ask("mcp.every")[0]["tools"]) == 6
     assert (len(world.ask("trust.audit")), len(world.ask("trust.history"))) == (11, 3)
+    assert world.ask("trust.audit", limit=4) == world.ask("trust.audit", limit=-1)[-4:]
     assert [verdict["text"] for verdict in world.ask("monitor.show", id="logs")["verdicts"]] == ["all is well"]
     assert world.ask("recall.search", query="adder 数据")[0]["id"] in ("m1", "t1")
     assert {row["role"] for row in world.ask("usage.show", days=36_500)["roles"]} >= {"router", "worker", "triage"}

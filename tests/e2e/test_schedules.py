@@ -184,9 +184,11 @@ def test_a_watch_is_debounced_leaves_out_ignored_files_and_notices_downtime(worl
     world.repo.write({"draft": "saved as editors do"})
     (world.repo.path / "draft").replace(world.repo.path / "notes.md")
     assert poll(lambda: changed()[1:]) == [["notes.md"]]
+    world.repo.write({"src/new/b.py": "in a folder that the watch did not begin with"})
+    assert poll(lambda: changed()[2:]) == [["changed src/new/b.py"]]
     world.client().stop()
     shutil.rmtree(world.repo.path / "src/new")
-    assert poll(lambda: changed()[2:]) == [["deleted src/new/b.py"]]
+    assert poll(lambda: changed()[3:]) == [["deleted src/new/b.py"]]
 
 
 def test_a_check_that_writes_where_it_watches_comes_to_rest(world):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -90,13 +91,21 @@ async def watch(path: Path, stirred: Callable[[], None]) -> None:
                 not _is_litter(os.path.relpath(changed, path)) if is_whole else changed in (str(path), str(path.parent))
             )
 
+        # Linux watches each folder anyway. Left to find them, it would take in node_modules, and hold the interpreter.
+        is_by_folder = is_whole and sys.platform == "linux"
+        folders = await asyncio.to_thread(_folders_in, folder) if is_by_folder else {str(folder)}
         try:
             async for events in awatch(
-                folder, watch_filter=matters, recursive=is_whole, step=_QUIET_MS, debounce=_LONGEST_BURST_MS,
-                rust_timeout=_LOOK_ROUND_MS, yield_on_timeout=True, ignore_permission_denied=True,
+                *folders, watch_filter=matters, recursive=is_whole and not is_by_folder, step=_QUIET_MS,
+                debounce=_LONGEST_BURST_MS, rust_timeout=_LOOK_ROUND_MS, yield_on_timeout=True,
+                ignore_permission_denied=True,
             ):  # fmt: skip
                 if events or is_new:  # a change may have come just before the watch began
                     stirred()
+                if is_by_folder and any(how is Change.added and os.path.isdir(name) for how, name in events):
+                    break
+                if is_by_folder and is_new and await asyncio.to_thread(_folders_in, folder) != folders:
+                    break
                 is_new = False
                 was_deleted = (Change.deleted, str(folder)) in events  # one made anew often has the old one's number
                 if was_deleted or _identity(folder) != identity or path.is_dir() != is_whole:
@@ -104,7 +113,7 @@ async def watch(path: Path, stirred: Callable[[], None]) -> None:
         except (OSError, RuntimeError) as error:  # it is missing, or the system has no watches left
             log.debug("%s is looked at in turns: %s", path, error)
             stirred()
-            await asyncio.sleep(_LOOK_ROUND_MS / 1000 * (10 if identity else 1))
+            await asyncio.sleep(_LOOK_ROUND_MS / 1000 * (1 if isinstance(error, FileNotFoundError) else 10))
 
 
 def _identity(folder: Path) -> int | None:
@@ -117,10 +126,18 @@ def _is_litter(name: str) -> bool:
     return name.endswith(_EDITORS_LITTER) or not _SKIPPED.isdisjoint(name.split("/"))
 
 
-def _walk(top: Path) -> Iterator[str]:
+def _descend(top: Path) -> Iterator[tuple[str, list[str]]]:
     for folder, folders, files in os.walk(top):
         folders[:] = [name for name in folders if name not in _SKIPPED]
-        yield from (os.path.relpath(os.path.join(folder, name), top) for name in files)
+        yield folder, files
+
+
+def _folders_in(top: Path) -> set[str]:
+    return {str(top), *(folder for folder, _ in _descend(top))}
+
+
+def _walk(top: Path) -> Iterator[str]:
+    return (os.path.relpath(os.path.join(folder, name), top) for folder, files in _descend(top) for name in files)
 
 
 def _stamped(top: Path, names: Iterable[str]) -> Files:

@@ -114,7 +114,7 @@ def record(
 
 def withdraw_approvals(store: Store, task: Task) -> None:
     """Whatever the person does next to a task may be meant to take back what it has not used yet."""
-    for deed in store.audit.latest(task.id):
+    for deed in store.audit.of(task.id):
         if deed.kind in ("outside", "send", "call") and deed.outcome == "allowed":
             store.audit.settle(task.id, deed.kind, "withdrawn", deed.key)
             store.letters.post(task.id, "news", f"The approval of `{deed.what}` was withdrawn before it was used.")

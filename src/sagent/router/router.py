@@ -178,6 +178,8 @@ class Router:
         answering.tell_of_outage(self._store, outage)
 
     async def before_step(self) -> None:
+        if self._steps:
+            await asyncio.sleep(0)  # the commit of many calls has been long enough
         if self._steps >= _MOST_STEPS:
             raise LimitReached(
                 f"The Router made {_MOST_STEPS} rounds of calls without replying.", "See `sagent tasks`."

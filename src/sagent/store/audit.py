@@ -1,5 +1,6 @@
 """Every effect and approval: who asked, who allowed it, and what came of it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pydantic import TypeAdapter
@@ -8,6 +9,7 @@ from sagent.records.grants import Deed
 from sagent.store.database import Database
 
 _DEED = TypeAdapter(Deed)
+_PAGE = 200
 
 
 class Audit:
@@ -27,8 +29,16 @@ class Audit:
                 return True
         return False
 
-    def latest(self, task: str | None, limit: int = -1) -> list[Deed]:
+    def of(self, task: str) -> list[Deed]:
         """Oldest first."""
-        where, tasks = ("WHERE task = ?", [task]) if task else ("", [])
-        rows = self._db.rows(f"SELECT body FROM audit {where} ORDER BY number DESC LIMIT ?", *tasks, limit)
-        return [_DEED.validate_json(body) for (body,) in reversed(rows)]
+        return [deed for page in self.pages(task) for deed in page]
+
+    def pages(self, task: str | None, limit: int = -1) -> Iterator[list[Deed]]:
+        """The latest, oldest first. Each page is read when it is asked for."""
+        where, tasks = ("task = ?", [task]) if task else ("true", [])
+        sql = f"SELECT number FROM audit WHERE {where} ORDER BY number DESC LIMIT 1 OFFSET ?"
+        last = (self._db.value(sql, *tasks, limit) or 0) if limit >= 0 else 0
+        sql = f"SELECT number, body FROM audit WHERE {where} AND number > ? ORDER BY number LIMIT {_PAGE}"
+        while rows := self._db.rows(sql, *tasks, last):
+            last = rows[-1][0]
+            yield [_DEED.validate_json(body) for _, body in rows]

@@ -101,7 +101,8 @@ async def diff(call: Call, id: str) -> Json:
     patch = b""
     if task.repo and task.commit:
         patch = await Repository.at(task.origin).diff(f"{task.commit}^", task.commit)
-    return {"id": task.id, "state": task.state, "commit": task.commit, "patch": base64.b64encode(patch).decode()}
+    encoded = (await asyncio.to_thread(base64.b64encode, patch)).decode()
+    return {"id": task.id, "state": task.state, "commit": task.commit, "patch": encoded}
 
 
 async def tell(call: Call, id: str, text: str) -> Json:

@@ -1,12 +1,13 @@
 """Grants and rules, the audit, and the switch that stops everything."""
 
+import asyncio
 import zlib
 from dataclasses import asdict
 
 from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.people import tiers
-from sagent.protocol import Json
+from sagent.protocol import Json, Listing
 from sagent.records.grants import Grant, Rule
 from sagent.text import one_line
 
@@ -45,9 +46,12 @@ async def roll_back(call: Call, change: int) -> list[Json]:
     return await grants(call)
 
 
-async def audit(call: Call, task: str | None = None, limit: int = 200) -> list[Json]:
-    deeds = call.store.audit.latest(task and call.store.tasks.get(task).id, limit)
-    return [{name: value for name, value in asdict(deed).items() if name != "key"} for deed in deeds]
+async def audit(call: Call, task: str | None = None, limit: int = 200) -> Listing:
+    listing = Listing()
+    for page in call.store.audit.pages(task and call.store.tasks.get(task).id, limit):
+        listing.add([{name: value for name, value in asdict(deed).items() if name != "key"} for deed in page])
+        await asyncio.sleep(0)
+    return listing
 
 
 async def pause(call: Call, paused: bool = True) -> Json:

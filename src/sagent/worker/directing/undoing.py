@@ -38,7 +38,7 @@ async def plan(services: Services, task: Task) -> list[str]:
         if pull.state != "closed":
             lines.append(merged if pull.state == "merged" else f"Close {pull.url}.")
         lines.append(f"Delete {pull.branch} from {pull.place.channel}, unless others have pushed to it.")
-    deeds = [d for d in services.store.audit.latest(task.id) if d.outcome not in ("allowed", "refused", "withdrawn")]
+    deeds = [d for d in services.store.audit.of(task.id) if d.outcome not in ("allowed", "refused", "withdrawn")]
     lines += [
         f"Cannot be taken back. {_CANNOT[deed.kind]}: {deed.what}"
         for deed in reversed(deeds)
