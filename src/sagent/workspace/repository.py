@@ -108,7 +108,8 @@ class Repository:
         """Those of the files that exist, each as the commit spells it: its name may be in another case."""
         folders = sorted({f"./{os.path.dirname(path)}/" for path in paths})
         listing = await self.git.lasting_output("ls-tree", "-z", "--name-only", commit, "--", *folders)
-        names = os.fsdecode(listing).split("\0")[:-1]
+        endings = tuple({os.path.basename(path).lower() for path in paths})
+        names = [name for name in os.fsdecode(listing).split("\0") if name.lower().endswith(endings)]
         folded = {_folded(name): name for name in names}
         return {path: path if path in names else folded[_folded(path)] for path in paths if _folded(path) in folded}
 
@@ -135,9 +136,8 @@ class Repository:
         return await self.git("log", "-1", "--format=%T %P", commit, "--") == f"{tree} {parent}"
 
     async def remote_branches_with(self, commit: str) -> list[str]:
-        return (
-            await self.git("for-each-ref", "--format=%(refname:short)", "--contains", commit, "refs/remotes")
-        ).split()
+        listing = await self.git("for-each-ref", "--format=%(refname:short)", "--contains", commit, "refs/remotes")
+        return listing.split()
 
     async def ignores(self, path: Path) -> bool:
         return await self.git.given(GIT_LITERAL_PATHSPECS="0").succeeds("check-ignore", "-q", f"./{path}")
