@@ -80,9 +80,8 @@ class Housekeeping:
     async def _sweep(self) -> None:
         keep, spills = self._services.settings.config.keep, self._store.spills
         delete_discarded(self._services.home.work)
-        for task in self._store.tasks.in_state(*(state for state in State if state.is_open and not state.under_way)):
-            # With no branch (a scratch folder, say) the worktree is the only place where the work is.
-            if task.worktree and task.branch and not task.phase and self._is_older(task.updated, keep.worktree_days):
+        for task in self._store.tasks.resting_in_worktrees():
+            if self._is_older(task.updated, keep.worktree_days):
                 self._store.tasks.update(task.id, phase=Phase.RELEASE)
         for notice in self._store.feed.all_open("kept:"):  # what kept it, a full disk say, may have passed
             if (task := self._store.tasks.get(notice.task or "")).worktree and not (task.phase or task.state.is_open):

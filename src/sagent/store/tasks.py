@@ -49,6 +49,12 @@ class Tasks(Table[Task]):
         marks = ", ".join("?" * len(states))
         return self._select(f"state IN ({marks}) ORDER BY number DESC LIMIT ?", *states, limit)[::-1]
 
+    def resting_in_worktrees(self) -> list[Task]:
+        """Those that await a person and hold a worktree, of which their branch has a copy."""
+        resting = ", ".join(f"'{state}'" for state in State if state.is_open and not state.under_way)
+        holds = "json_extract(body, '$.worktree') IS NOT NULL AND json_extract(body, '$.branch') IS NOT NULL"
+        return self._select(f"state IN ({resting}) AND phase IS NULL AND {holds}")
+
     def runnable(self, needs_slot: bool, limit: int = -1, sites: Sequence[str] = ()) -> dict[str, bool]:
         """In their order, and whether each yields to requested work. With `sites`, only those for one of them."""
         where = f"AND site IN ({', '.join('?' * len(sites))})" if sites else ""
