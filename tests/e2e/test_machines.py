@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from harness import ADDS, FIX, FIXED, KEY, Hold, bash, certificate, done, poll, processes_with, write
-from outside.nats import Machine, Nats
+from outside.nats import Machine, Nats, Operator
 
 from sagent.scripted.script import call
 
@@ -205,6 +205,20 @@ def test_a_code_lets_in_one_machine_over_tls_with_a_login(world, tmp_path):
         world.run("machine", "remove", "box")
         poll(lambda: "Waiting for the daemon" in box.said.rpartition("Joined")[2])
         world.run("tasks", "merge", "t1")
+
+
+def test_each_side_logs_in_with_its_own_credentials_file_however_that_was_saved(world, tmp_path):
+    operator, ours, theirs = Operator(), world.root / "daemon.creds", world.root / "box.creds"
+    theirs.write_text(operator.credentials().replace("\n", " \r\n"), encoding="utf-8-sig")
+    with Nats(tmp_path, settings=operator.settings) as nats:
+        for text, cause in (("a note", "is not a credentials file"), (Operator().credentials(), "Authorization")):
+            ours.write_text(text)
+            assert cause in world.refusal("machine", "invite", "box", "--nats", nats.url, "--creds", ours)
+        ours.write_text(operator.credentials())
+
+        nats.machine(world, "box", "--creds", theirs, inviting=("--creds", ours))
+
+        assert world.wait(start(world, "Fix add", FIX, done(), on="box"))["machine"] == "box"
 
 
 def test_a_hosted_daemon_works_on_a_laptops_checkout_and_lands_in_it(world, nats):

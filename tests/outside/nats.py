@@ -1,10 +1,14 @@
 """Real NATS servers on loopback, and machines that join through them."""
 
+import base64
+import json
+import os
 import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
 
+import nkeys
 from harness import poll
 
 PROGRAM = shutil.which("nats-server") or "/usr/sbin/nats-server"
@@ -60,6 +64,51 @@ class Nats:
         world.configure("")
         world.machine = self.machine(world, "box", "--slots", "8")
         world.on_new_repo = lambda repo: world.run("machine", "allow", "box", cwd=repo.path, code=None)
+
+
+class Key:
+    """An operator's, account's or user's, as `nsc` makes them."""
+
+    def __init__(self, prefix):
+        self.seed = nkeys.encode_seed(os.urandom(32), prefix)
+        self.pair = nkeys.from_seed(self.seed)
+        self.name = self.pair.public_key.decode()
+
+    def vouch_for(self, key, **claims):
+        word = lambda data: base64.urlsafe_b64encode(data).rstrip(b"=")  # noqa: E731
+        parts = (
+            {"typ": "JWT", "alg": "ed25519-nkey"},
+            {"iss": self.name, "sub": key.name, "nats": claims | {"version": 2}},
+        )
+        signed = b".".join(word(json.dumps(part).encode()) for part in parts)
+        return (signed + b"." + word(self.pair.sign(signed))).decode()
+
+
+class Operator:
+    """The settings of a server with one account, and credentials files for it."""
+
+    NO_LIMITS = dict.fromkeys(("subs", "data", "payload"), -1)
+
+    def __init__(self):
+        operator = Key(nkeys.PREFIX_BYTE_OPERATOR)
+        system, self.account = Key(nkeys.PREFIX_BYTE_ACCOUNT), Key(nkeys.PREFIX_BYTE_ACCOUNT)
+        limits = self.NO_LIMITS | dict.fromkeys(("conn", "disk_storage", "streams", "consumer"), -1)
+        accounts = {
+            system.name: operator.vouch_for(system, type="account"),
+            self.account.name: operator.vouch_for(self.account, type="account", limits=limits),
+        }
+        self.settings = (
+            f"operator: {operator.vouch_for(operator, type='operator')}\nsystem_account: {system.name}\n"
+            f"resolver: MEMORY\nresolver_preload: {json.dumps(accounts)}"
+        )
+
+    def credentials(self):
+        user = Key(nkeys.PREFIX_BYTE_USER)
+        parts = {
+            "NATS USER JWT": self.account.vouch_for(user, type="user", **self.NO_LIMITS),
+            "USER NKEY SEED": user.seed.decode(),
+        }
+        return "".join(f"-----BEGIN {name}-----\n{part}\n------END {name}------\n\n" for name, part in parts.items())
 
 
 class Machine:

@@ -16,6 +16,7 @@ from nats.js.errors import BucketNotFoundError, NotFoundError
 from nats.js.object_store import ObjectStore
 
 from sagent.errors import SagentError
+from sagent.remote.credentials import Credentials
 from sagent.remote.invitation import Invitation
 
 log = logging.getLogger(__name__)
@@ -116,6 +117,7 @@ class Broker:
 
     async def _connect(self) -> None:
         invitation, failures = self._invitation, list[Exception]()
+        credentials = Credentials(invitation.credentials) if invitation.credentials else None
 
         async def note(error: Exception) -> None:
             self._trouble = str(error).removeprefix("nats: ") or type(error).__name__
@@ -131,7 +133,8 @@ class Broker:
                 list(invitation.servers),
                 name=f"sagent {self._own} {invitation.name}",
                 tls=ssl.create_default_context(cafile=invitation.authority) if invitation.authority else None,
-                user_credentials=invitation.credentials or None,
+                user_jwt_cb=credentials.token if credentials else None,
+                signature_cb=credentials.sign if credentials else None,
                 inbox_prefix=f"sagent.{invitation.space}.inbox",
                 max_reconnect_attempts=-1,
                 reconnect_time_wait=_PAUSE_SECONDS,  # type: ignore[arg-type]
