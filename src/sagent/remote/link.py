@@ -34,7 +34,7 @@ _BEATS = 5  # in the time that silence is borne
 _ERRORS = {kind.__name__: kind for kind in (RunnerError, KeeperError)}
 
 
-class Post(Protocol):
+class Carrier(Protocol):
     async def post(self, message: bytes) -> None: ...
 
     async def leave(self, name: str, parcel: bytes) -> None: ...
@@ -55,8 +55,8 @@ class _Heard:
 
 
 class Link:
-    def __init__(self, name: str, post: Post, seal: Seal, patience: float) -> None:
-        self.name, self._post, self._seal, self.patience = name, post, seal, patience
+    def __init__(self, name: str, carrier: Carrier, seal: Seal, patience: float) -> None:
+        self.name, self._carrier, self._seal, self.patience = name, carrier, seal, patience
         self.verbs: dict[str, Verb] = {}
         self.on_end: Callable[[], None] = lambda: None
         self.ended, self._clock = asyncio.Event(), asyncio.get_running_loop().time
@@ -119,7 +119,7 @@ class Link:
             farewell = self._sealed(_joined({"bye": True}))
             self.end()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._post.post(farewell), seconds)
+                await asyncio.wait_for(self._carrier.post(farewell), seconds)
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -154,14 +154,14 @@ class Link:
         for source in (io.BytesIO(start), rest):
             while part := source.read(_PART):
                 parts.append(name := os.urandom(16).hex())
-                await self._post.leave(name, self._seal.close(part, name.encode()))
+                await self._carrier.leave(name, self._seal.close(part, name.encode()))
         return self._queue({"parts": parts})
 
     def _queue(self, frame: Json) -> None:
         self._post_soon(_joined(frame))
 
     def _post_soon(self, message: bytes) -> None:
-        self.spawn(self._post.post(self._sealed(message)))
+        self.spawn(self._carrier.post(self._sealed(message)))
 
     def _sealed(self, message: bytes) -> bytes:
         return self._seal.close(next(self._numbers).to_bytes(8) + message)
@@ -173,7 +173,7 @@ class Link:
             if "parts" in frame:
                 body = files.enter_context(tempfile.TemporaryFile(buffering=0))
                 for name in frame["parts"]:
-                    if (part := self._seal.open(await self._post.collect(name), name.encode())) is None:
+                    if (part := self._seal.open(await self._carrier.collect(name), name.encode())) is None:
                         raise SagentError("A parcel was changed on its way.")
                     body.write(part)
                 body.seek(0)

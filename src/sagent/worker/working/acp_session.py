@@ -22,7 +22,7 @@ class Died(Exception):
 
 
 @dataclass
-class Deed:
+class ToolUse:
     """One of the agent's tool calls, as far as it has told of it."""
 
     id: str
@@ -50,12 +50,12 @@ class Conversation:
     """It offers the agent no files or terminal of sagent's: it has its own, in the sandbox."""
 
     def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, permit: Callable[[Deed], Awaitable[bool]]
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, permit: Callable[[ToolUse], Awaitable[bool]]
     ) -> None:
         self._permit, self._session = permit, ""
         self._connection = acp.connect_to_agent(self, writer, reader)  # type: ignore[arg-type]
-        self.events = asyncio.Queue[str | Deed]()  # what it says, and each deed whenever it changes
-        self.open_deeds: dict[str, Deed] = {}
+        self.events = asyncio.Queue[str | ToolUse]()  # what it says, and each use of a tool whenever it changes
+        self.open_uses: dict[str, ToolUse] = {}
 
     async def begin(self, folder: str) -> None:
         about = schema.Implementation(name="sagent", version=__version__)
@@ -77,20 +77,20 @@ class Conversation:
         if isinstance(update, schema.AgentMessageChunk):
             self.events.put_nowait(storable(getattr(update.content, "text", "")))
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
-            self.events.put_nowait(self._deed(update))
+            self.events.put_nowait(self._use(update))
 
     async def request_permission(self, session_id: str, tool_call: Any, options: list[Any], **_: object) -> Any:
         """Never "always", which the agent would keep where the owner cannot see or revoke it."""
-        wanted = "allow_once" if await self._permit(self._deed(tool_call)) else "reject_once"
+        wanted = "allow_once" if await self._permit(self._use(tool_call)) else "reject_once"
         chosen = next((option.option_id for option in options if option.kind == wanted), None)
         if chosen is None:
             return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
         return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(outcome="selected", option_id=chosen))
 
-    def _deed(self, update: Any) -> Deed:
-        deed = self.open_deeds.setdefault(update.tool_call_id, Deed(update.tool_call_id))
-        deed.learn(update)
-        return deed
+    def _use(self, update: Any) -> ToolUse:
+        use = self.open_uses.setdefault(update.tool_call_id, ToolUse(update.tool_call_id))
+        use.learn(update)
+        return use
 
 
 async def _answered(request: Awaitable[Any]) -> Any:

@@ -16,7 +16,7 @@ from sagent.worker.agents import OutsideAgent, agent_named
 from sagent.worker.files.checkpoints import Checkpointing
 from sagent.worker.run import SHOWN_OUTPUT, Run, first_of
 from sagent.worker.working import attachments
-from sagent.worker.working.acp_session import Conversation, Deed, Died
+from sagent.worker.working.acp_session import Conversation, Died, ToolUse
 from sagent.worker.working.outside_leave import lending, permit, require_leave
 from sagent.worker.working.tools import WorkerTools
 from sagent.worker.working.worker import Worker
@@ -86,8 +86,8 @@ class _Visit:
                     raise Parked from None
                 raise
             finally:
-                for deed in list(conversation.open_deeds.values()):
-                    self._record(conversation, deed, INTERRUPTED)
+                for use in list(conversation.open_uses.values()):
+                    self._record(conversation, use, INTERRUPTED)
                 await run.workspace.close()
                 with suppress(OSError):
                     await conversation.close()
@@ -145,27 +145,27 @@ class _Visit:
                     self._said = clip(self._said + event, 100_000)
                 elif not event.has_ended:
                     self._run.doing(self._run.services.access.mask(event.title))
-                elif event.id in conversation.open_deeds:
+                elif event.id in conversation.open_uses:
                     await self._step(conversation, event)
             finally:
                 conversation.events.task_done()
 
-    async def _step(self, conversation: Conversation, deed: Deed) -> None:
-        self._record(conversation, deed, deed.output)
-        if deed.kind not in ("read", "search", "think", "fetch"):
+    async def _step(self, conversation: Conversation, use: ToolUse) -> None:
+        self._record(conversation, use, use.output)
+        if use.kind not in ("read", "search", "think", "fetch"):
             await self._checkpointing.before_change()
             self._checkpointing.begin()
         await self._worker.mind_steps()
         self._run.store.touch(self._run.id)
 
-    def _record(self, conversation: Conversation, deed: Deed, output: str) -> None:
+    def _record(self, conversation: Conversation, use: ToolUse, output: str) -> None:
         run, mask = self._run, self._run.services.access.mask
-        del conversation.open_deeds[deed.id]
+        del conversation.open_uses[use.id]
 
         def entries() -> list[Entry]:
-            whole = run.store.spills.add("output", run.id, mask(deed.title), mask(output) or "Nothing.").id
+            whole = run.store.spills.add("output", run.id, mask(use.title), mask(output) or "Nothing.").id
             call = Call(
-                f"call{run.store.transcript(run.id).length()}", deed.kind or "tool", mask(clip(deed.arguments, 20_000))
+                f"call{run.store.transcript(run.id).length()}", use.kind or "tool", mask(clip(use.arguments, 20_000))
             )
             self._worker.on_reply(reply := Reply(mask(self._said).strip(), (call,)))
             return [reply, Result(call.id, clip(mask(output), SHOWN_OUTPUT, f"recall {whole}"))]

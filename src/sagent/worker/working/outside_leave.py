@@ -17,7 +17,7 @@ from sagent.records.grants import Rule
 from sagent.text import clip, one_line
 from sagent.worker.agents import OutsideAgent
 from sagent.worker.run import Run
-from sagent.worker.working.acp_session import Deed
+from sagent.worker.working.acp_session import ToolUse
 from sagent.workspace.workspace import Lent
 
 _HARMLESS = ("/usr", "/opt", "/tmp", "/etc", "/dev")
@@ -48,17 +48,17 @@ def lending(run: Run, agent: OutsideAgent) -> Iterator[tuple[str, Lent]]:
         run.workspace.shown = shown
 
 
-async def permit(run: Run, agent: OutsideAgent, deed: Deed) -> bool:
+async def permit(run: Run, agent: OutsideAgent, use: ToolUse) -> bool:
     """What stays in the sandbox needs nobody's leave. A host is asked for by the proxy, as ever."""
     layout, is_confined = run.workspace.layout, run.workspace.layout.sandbox.confines
     own: list[Path | str] = [layout.root, layout.cache, *_HARMLESS, *layout.toolchains.readable, *run.workspace.shown]
-    beyond = [path for path in deed.paths if not is_within(Path(os.path.normpath(layout.worktree / path)), own)]
+    beyond = [path for path in use.paths if not is_within(Path(os.path.normpath(layout.worktree / path)), own)]
     if is_confined and not beyond:
         return True
-    exact = run.services.access.mask(f"{deed.title}\n{clip(deed.arguments, 4000)}")
+    exact = run.services.access.mask(f"{use.title}\n{clip(use.arguments, 4000)}")
     why = f"It names {beyond[0]}, and the sandbox still applies." if is_confined else "The sandbox is off."
     text = f"{agent.name}, in {run.id}, asks for this:\n{textwrap.indent(exact, '    ')}\n{why}"
-    action = Action("call", one_line(exact, 200), hashlib.sha256(f"{deed.title}{deed.arguments}".encode()).hexdigest())
+    action = Action("call", one_line(exact, 200), hashlib.sha256(f"{use.title}{use.arguments}".encode()).hexdigest())
     try:
         (tiers.require_possible if is_confined else tiers.require_possible_outside)(run.store, run.task, exact)
         await run.gate.approval(tiers.asking(run.task, text, action))
