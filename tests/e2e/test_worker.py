@@ -28,6 +28,19 @@ def test_telling_reaches_a_worker_during_a_long_command(world):
     assert (task["state"], processes_with("7130")) == ("done", [])
 
 
+def test_words_that_overtake_a_reply_let_it_read_but_not_write(world):
+    hold = Hold(call("read", path="calc.py") + write("later", ""))
+    id = world.start("Look", hold, done())
+    hold.wait()
+
+    world.run("tasks", "tell", id, "Change of plan")
+    hold.released.set()
+
+    assert world.wait(id)["state"] == "done"
+    read, written = world.results_of(id)[:2]
+    assert "a - b" in read and written.startswith("Not run: a new message")
+
+
 def test_stopping_ends_every_process_and_keeps_the_work(world):
     id = world.start("Long", FIX, bash("trap '' TERM; (setsid sleep 7131 &); sleep 7131"), done())
     poll(lambda: len(processes_with("7131")) == 2)

@@ -37,7 +37,7 @@ class Role(Protocol):
         """What has arrived since the last step. Called in the transaction that records it."""
 
     def is_interrupted(self) -> bool:
-        """Whether something has arrived that should be read before any more calls run."""
+        """Whether something has arrived that should be read before any more is done."""
 
     def on_text(self, text: str | None) -> None: ...
 
@@ -153,11 +153,11 @@ class Agent:
     async def _run(self, call: Call, cut: bool) -> Outcome:
         if self._ended:
             return "Not run: an earlier call ended your turn."
-        if self.role.is_interrupted():
+        tool = next((tool for tool in self.tools if tool.spec.name == call.name), None)
+        if self.role.is_interrupted() and not (tool and tool.looks):  # a look does no harm, and saves a step
             return "Not run: a new message arrived first. Read it, then make the call again if it still applies."
         if cut:
             raise Malformed(_CUT_SHORT, "Work in smaller parts.")
-        tool = next((tool for tool in self.tools if tool.spec.name == call.name), None)
         if tool is None:
             names = ", ".join(tool.spec.name for tool in self.tools)
             raise Malformed(f"There is no tool {call.name}.", f"The tools are {names}.")

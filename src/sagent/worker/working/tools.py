@@ -45,7 +45,7 @@ class WorkerTools:
         ending = [*asking, Tool(self.report, acts=False)]
         behind = RecallTools(self._run.store, lambda: sight_of(self._run.store, self._run.task))
         looking = [Tool(method, acts=False, looks=True) for method in (behind.recall, behind.search)]
-        return [Tool(self.bash), Tool(self.job), Tool(self.read), *writing, *looking, *ending]
+        return [Tool(self.bash), Tool(self.job), Tool(self.read, looks=True), *writing, *looking, *ending]
 
     async def bash(self, command: str, wait: float = FOREGROUND_SECONDS) -> str:
         """Run a command in a fresh shell at the top of the worktree, with no input. Long output is cut to its head
