@@ -31,8 +31,10 @@ class Finished:
 def watch_children() -> None:
     """Else Python 3.11 starts a thread for each, which stalls the loop."""
     if sys.version_info < (3, 12) and sys.platform == "linux":
-        asyncio.set_child_watcher(watcher := asyncio.PidfdChildWatcher())
-        watcher.attach_loop(asyncio.get_running_loop())
+        with suppress(AttributeError, OSError):  # conda's builds have no pidfd, nor do some kernels
+            os.close(os.pidfd_open(os.getpid()))
+            asyncio.set_child_watcher(watcher := asyncio.PidfdChildWatcher())
+            watcher.attach_loop(asyncio.get_running_loop())
 
 
 async def run(

@@ -95,7 +95,7 @@ class Runner:
             reply = {"result": getattr(self, "do_" + call["verb"])(**call["arguments"])}
         except OSError as error:
             reply = {"error": error.strerror or str(error)}
-        except ValueError as error:
+        except Exception as error:  # noqa: BLE001
             reply = {"error": str(error)}
         self.send({"call": call["call"], **reply})
 
@@ -173,7 +173,8 @@ class Runner:
         try:
             os.chdir(os.path.join(self.folder, folder))
             argv = ["bash", "-c", command]
-            pid = os.posix_spawnp("bash", argv, os.environ, file_actions=streams, setsid=True, setsigdef=defaults)
+            # A group, and not a session: conda's builds of Python cannot spawn one.
+            pid = os.posix_spawnp("bash", argv, os.environ, file_actions=streams, setpgroup=0, setsigdef=defaults)
         except (OSError, ValueError):
             os.close(pipe)
             raise
