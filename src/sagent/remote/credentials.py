@@ -5,8 +5,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from nats.errors import Error as NatsError
-
 _PARTS = re.compile(rb"USER JWT-+\s+([\w.-]+)\s.*?NKEY SEED-+\s+(SUA[A-Z2-7]{55})\b", re.DOTALL)
 
 
@@ -27,4 +25,5 @@ class Credentials:
     def _parts(self) -> re.Match[bytes]:
         if parts := _PARTS.search(Path(self.file).read_bytes()):
             return parts
-        raise NatsError(f"{self.file} is not a credentials file, with a user's JWT and seed")
+        # As for a file that is missing: the client reports this kind of error, and tries again.
+        raise OSError(f"{self.file} is not a credentials file, with a user's JWT and seed")
