@@ -169,6 +169,22 @@ def test_a_moved_base_and_others_commits_come_in_rounds_are_capped_and_undo_take
     assert project.get("pulls/1")["state"] == "closed" and "has others' commits" in shown
 
 
+def test_a_base_that_holds_the_work_before_the_forge_says_merged_is_not_brought_in(world, project):
+    connect(world, project)
+    before = world.task("Fix add", does_as_told)
+    world.run("tasks", "pr", "t1")
+    theirs = world.new_repo("theirs")
+    theirs.git("pull", "-q", project.git_url, "main")
+
+    for files in ({"calc.py": FIXED}, {"later": ""}):  # once the second is fetched, the first has been looked at
+        tip = theirs.commit(files)
+        theirs.git("push", "-q", project.git_url, "HEAD:main")
+        poll(lambda: tip in world.repo.git("for-each-ref"))  # noqa: B023
+
+    after = world.wait("t1")
+    assert (after["state"], after["commit"]) == ("ready", before["commit"])
+
+
 def test_what_is_unchecked_or_stays_red_goes_to_the_owner_and_a_reopened_pull_request_is_followed(world, project):
     world.repo.git("rm", "-q", ".sagent.toml")
     world.repo.commit({"unpushed": ""})
