@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import signal
 import threading
 from collections import Counter
@@ -211,9 +212,10 @@ def test_each_side_logs_in_with_its_own_credentials_file_however_that_was_saved(
     operator, ours, theirs = Operator(), world.root / "daemon.creds", world.root / "box.creds"
     theirs.write_text(operator.credentials().replace("\n", " \r\n"), encoding="utf-8-sig")
     with Nats(tmp_path, settings=operator.settings) as nats:
-        for text, cause in (("a note", "is not a credentials file"), (Operator().credentials(), "Authorization")):
+        refused = "(Authorization|reset by peer).*\n.*your login"  # the server's hang-up can overtake its reason
+        for text, cause in (("a note", "is not a credentials file"), (Operator().credentials(), refused)):
             ours.write_text(text)
-            assert cause in world.refusal("machine", "invite", "box", "--nats", nats.url, "--creds", ours)
+            assert re.search(cause, world.refusal("machine", "invite", "box", "--nats", nats.url, "--creds", ours))
         ours.write_text(operator.credentials())
 
         nats.machine(world, "box", "--creds", theirs, inviting=("--creds", ours))

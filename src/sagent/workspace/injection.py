@@ -81,7 +81,8 @@ async def exchange(
         return await near.write(failure(error))
     try:
         server = h11.Connection(h11.CLIENT)
-        far_writer.writelines([server.send(onward), server.send(h11.Data(content)), server.send(h11.EndOfMessage())])
+        # Not `writelines`: given an empty piece, that of Python 3.12 and 3.13 spins for ever.
+        far_writer.write(server.send(onward) + server.send(h11.Data(content)) + server.send(h11.EndOfMessage()))
         await _respond(client, near, server, lambda: far_reader.read(CHUNK), filling, request.method == b"HEAD")
     finally:
         far_writer.close()
