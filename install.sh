@@ -29,28 +29,33 @@ check_git() {
         die "$(git version) is too old." "Install git 2.38 or later, then run this again."
 }
 
+is_new_enough() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null; }
+
+# Before anything is removed, so that an earlier install goes on working if there is none.
 find_python() {
-    for python in python3 python3.14 python3.13 python3.12 python3.11; do
-        if has $python && $python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then return; fi
+    for python in python3 python3.15; do
+        if is_new_enough $python; then return; fi
     done
-    die "Python 3.11 or later is not installed." "Install it, or uv, then run this again."
+    has uv || die "Python 3.15 or later is not installed." "Install it, or uv, then run this again."
+    python='>=3.15'
+    uv run --quiet --no-project --python "$python" python -c '' ||
+        die "uv could not get Python 3.15." "Install it, then run this again."
 }
 
 install_sagent() {
     stamp=$(cd "$source" && { find src -type f ! -name '*.pyc' -exec cksum {} + | sort; cat pyproject.toml constraints.txt; } | cksum)
     extras=$(echo "$(cat "$venv/extras" 2>/dev/null) ${SAGENT_EXTRAS:-}" | tr ', ' '\n\n' | grep . | sort -u | paste -sd, -)
     stamp="$stamp$extras" wanted=".${extras:+[$extras]}"
-    if [ "$(cat "$venv/stamp" 2>/dev/null)" = "$stamp" ] && "$venv/bin/python" -c '' 2>/dev/null; then return; fi
+    if [ "$(cat "$venv/stamp" 2>/dev/null)" = "$stamp" ] && is_new_enough "$venv/bin/python"; then return; fi
+    if is_new_enough "$venv/bin/python"; then python=$venv/bin/python; else find_python; rm -rf "$venv"; fi
     say "Installing sagent into $venv, which takes a minute or two ..."
-    "$venv/bin/python" -c '' 2>/dev/null || rm -rf "$venv"
     # Always from this folder: the name sagent in the package index belongs to another project.
     if has uv; then
-        [ -d "$venv" ] || uv venv --quiet --no-project --python '>=3.11' "$venv"
+        [ -d "$venv" ] || uv venv --quiet --no-project --python "$python" "$venv"
         (cd "$source" && uv pip install --quiet --compile-bytecode --python "$venv/bin/python" \
             --reinstall-package sagent-colleague -c constraints.txt "$wanted")
     else
-        find_python
-        "$venv/bin/python" -m pip --version >/dev/null 2>&1 || $python -m venv "$venv" >/dev/null ||
+        "$venv/bin/python" -m pip --version >/dev/null 2>&1 || "$python" -m venv "$venv" >/dev/null ||
             die "Python cannot make a virtual environment." "Install uv, or the package python3-venv, then run this again."
         (cd "$source" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt "$wanted") >&2
         "$venv/bin/python" -m pip uninstall --quiet --yes setuptools pip >/dev/null 2>&1 # a fifth of the size

@@ -5,7 +5,7 @@ cd "$(dirname "$0")"
 
 stamp=$({ pwd; cat pyproject.toml constraints.txt; } | cksum)
 if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
-    python3 -m venv .venv
+    .venv/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null || python3 -m venv --clear .venv
     .venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
     echo "$stamp" >.venv/stamp
 fi

@@ -130,7 +130,7 @@ class Client:
         connection = socket.socket(socket.AF_UNIX)
         try:
             connection.connect(bytes(self.home.socket))
-        except (FileNotFoundError, ConnectionRefusedError):
+        except FileNotFoundError, ConnectionRefusedError:
             connection.close()
             return None
         return connection

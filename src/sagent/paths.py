@@ -22,7 +22,7 @@ class Home:
     data: Path
 
     @classmethod
-    def locate(cls) -> "Home":
+    def locate(cls) -> Home:
         if chosen := os.environ.get("SAGENT_HOME"):
             root = Path(os.path.expanduser(chosen)).resolve()
             return cls(root / "config.toml", root / "state", root)

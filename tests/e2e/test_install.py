@@ -33,14 +33,19 @@ def test_a_wheel_holds_everything(world, monkeypatch):
     assert where.stdout.startswith(bytes(venv))
 
 
-def test_the_installer_installs_once_and_hands_its_arguments_on(world):
+def shim_uv(world):
     """uv is the outside here: it only records what it is asked, and makes a venv that prints its arguments."""
+    world.shim("python3", "exit 0")
     world.shim(
         "uv",
         f'echo "$PWD $*" >> {world.root}/asked\ntest "$1" = venv || exit 0\nfor venv; do :; done\n'
         f'mkdir -p "$venv/bin"; ln -s {shutil.which("true")} "$venv/bin/python"\n'
         f'printf \'#!/bin/sh\\nprintf "%%s|" "$PWD" "$@"\' > "$venv/bin/sagent"; chmod +x "$venv/bin/sagent"',
     )
+
+
+def test_the_installer_installs_once_and_hands_its_arguments_on(world):
+    shim_uv(world)
 
     for _ in range(2):
         ran = subprocess.run(
@@ -51,3 +56,21 @@ def test_the_installer_installs_once_and_hands_its_arguments_on(world):
     _, install = (world.root / "asked").read_text().splitlines()
     assert install.startswith(f"{ROOT} pip install") and install.endswith("-c constraints.txt .")
     assert os.access(world.root / "home/.local/bin/sagent", os.X_OK)
+
+
+def test_an_install_on_an_older_python_is_rebuilt_with_its_extras_once_there_is_a_newer(world):
+    venv = world.root / "home/.local/share/sagent/venv"
+    (venv / "bin").mkdir(parents=True)
+    (venv / "bin/python").symlink_to(shutil.which("false"))
+    (venv / "extras").write_text("mcp\n")
+    for program in ("python3", "python3.15", "uv"):
+        world.shim(program, "exit 1")
+
+    refused = subprocess.run([ROOT / "install.sh"], env=world.env, capture_output=True, text=True)
+    assert refused.returncode == 1 and "Python 3.15" in refused.stderr
+    assert (venv / "bin/python").exists()
+
+    shim_uv(world)
+    subprocess.run([ROOT / "install.sh"], env=world.env, check=True, capture_output=True)
+    made, install = (world.root / "asked").read_text().splitlines()
+    assert made.endswith(str(venv)) and install.endswith(".[mcp]")

@@ -48,7 +48,7 @@ class Gateway(Socket):
         self.packer = None
         if compression == "zlib-stream":
             self.packer, self.flush_mode = zlib.compressobj(), zlib.Z_SYNC_FLUSH
-        elif compression == "zstd-stream":  # What hikari asks for from Python 3.14.
+        elif compression == "zstd-stream":
             from compression.zstd import ZstdCompressor
 
             self.packer, self.flush_mode = ZstdCompressor(), ZstdCompressor.FLUSH_BLOCK

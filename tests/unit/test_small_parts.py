@@ -245,9 +245,3 @@ async def test_a_sandbox_that_is_cancelled_as_it_starts_leaves_no_process():
         await asyncio.wait([running])
 
     assert poll(lambda: not processes_with("7401"))
-
-
-async def test_programs_run_on_a_python_that_has_no_pidfd(monkeypatch):
-    monkeypatch.delattr(os, "pidfd_open", raising=False)
-    processes.watch_children()
-    assert (await processes.run(["sh", "-c", "exit 3"], {"PATH": os.defpath})).code == 3

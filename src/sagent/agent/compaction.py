@@ -32,7 +32,7 @@ async def summarise(history: History, model: Model, window: int) -> str | None:
     try:
         async with asyncio.timeout(_SUMMARY_SECONDS):
             reply = await model.complete(request, tries=2)
-    except (OverBudget, Paused):
+    except OverBudget, Paused:
         raise
     except (ModelError, TimeoutError) as error:
         log.info("no summary for %s: %r", history.journal.name, error)
@@ -62,4 +62,4 @@ def _retell(entries: Sequence[Entry], room: int, each: int) -> list[str]:
     """The last step's results have not been acted on yet, so they get more room than the others."""
     newest_first = filter(None, map(retold, reversed(entries)))
     shares = chain([room * 2 // 3], repeat(min(max(each, _LEAST_RETOLD_TOKENS), room // 4)))
-    return fitting(map(fit, newest_first, shares), room)[::-1]
+    return fitting(map(fit, newest_first, shares, strict=False), room)[::-1]

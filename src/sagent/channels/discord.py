@@ -68,7 +68,7 @@ class Discord:
         async with self._rest() as rest:
             return str((await rest.create_dm_channel(int(account.id))).id)
 
-    async def listen(self, cursor: str) -> AsyncGenerator[Batch, None]:
+    async def listen(self, cursor: str) -> AsyncGenerator[Batch]:
         events, newest = asyncio.Queue[hikari.Event](), datetime.fromisoformat(cursor or self._channel.since)
         async with self._gateway(events) as bot:
             while all(shard.is_alive for shard in bot.shards.values()):

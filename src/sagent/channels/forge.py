@@ -48,7 +48,7 @@ class Failure:
 
 class Forge(ABC):
     longest, spacing = 60_000, 0.0
-    page: Json  # asks for the largest
+    page: frozendict[str, Any]  # asks for the largest
     diff: str  # the path of a pull request's
 
     def __init__(self, setting: Setting, api: Rest) -> None:
@@ -93,7 +93,7 @@ class Forge(ABC):
     async def direct(self, account: Account) -> None:
         return None
 
-    async def listen(self, cursor: str) -> AsyncGenerator[Batch, None]:
+    async def listen(self, cursor: str) -> AsyncGenerator[Batch]:
         """The cursor moves only with news, so that a quiet repository is asked the very same, which is free."""
         cursor, bell = cursor or self.channel.since, self._setting.bell
         while True:

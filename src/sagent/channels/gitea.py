@@ -8,13 +8,13 @@ from sagent.channels.transport import Rejected, Setting
 from sagent.protocol import Json
 
 
-def connect(setting: Setting) -> "Gitea":
+def connect(setting: Setting) -> Gitea:
     return Gitea(setting, Rest(setting, f"{setting.channel.url}/api/v1", {"Accept": "application/json"}))
 
 
 class Gitea(Forge):
     diff = "pulls/{}.diff"
-    page = {"limit": 50}  # noqa: RUF012
+    page = frozendict(limit=50)
 
     async def requests(self, number: int) -> list[tuple[Json, Json, str]]:
         return [

@@ -11,7 +11,7 @@ from sagent.protocol import Json
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 
 
-def connect(setting: Setting) -> "GitHub":
+def connect(setting: Setting) -> GitHub:
     return GitHub(setting, Rest(setting, api_of(setting.channel.url), _HEADERS))
 
 
@@ -22,7 +22,7 @@ def api_of(url: str) -> str:
 
 class GitHub(Forge):
     spacing, diff = 1.0, "pulls/{}"
-    page = {"per_page": 100}  # noqa: RUF012
+    page = frozendict(per_page=100)
     _may_see_checks = True
 
     async def requests(self, number: int) -> list[tuple[Json, Json, str]]:

@@ -68,7 +68,7 @@ class Slack:
     async def direct(self, account: Account) -> str:
         return str((await self._call("conversations.open", users=account.id))["channel"]["id"])
 
-    async def listen(self, cursor: str) -> AsyncGenerator[Batch, None]:
+    async def listen(self, cursor: str) -> AsyncGenerator[Batch]:
         """Each new connection says hello. What came while there was none is lost, so it is read from history."""
         frames, ping = asyncio.Queue[Json](), self._setting.poll_seconds() / 3
         newest = float(cursor or self._added)
@@ -97,7 +97,7 @@ class Slack:
                 yield Batch(await self._posts(said), str(newest), is_last=frames.empty())
                 if "envelope_id" in frame:
                     await socket.send_socket_mode_response({"envelope_id": frame["envelope_id"]})
-        except (aiohttp.ClientError, SlackClientError, OSError):
+        except aiohttp.ClientError, SlackClientError, OSError:
             pass
         finally:
             with suppress(TimeoutError):  # a dead line answers no goodbye

@@ -85,7 +85,7 @@ class Transport(Protocol):
     async def direct(self, account: Account) -> str | None:
         """The thread of direct messages with someone, where there are any."""
 
-    def listen(self, cursor: str) -> AsyncGenerator[Batch, None]:
+    def listen(self, cursor: str) -> AsyncGenerator[Batch]:
         """What came since the cursor, then what comes. The service is told of a batch when the next is asked for."""
 
     async def history(self, place: Place) -> list[Post]:

@@ -76,7 +76,7 @@ def install(as_json: AsJson = False) -> None:
     return show({"installed": True, "file": str(manager.file), "pid": pid}, as_json, lambda _: said)
 
 
-def _hand_over(client: Client, manager: "Systemd | Launchd") -> int:
+def _hand_over(client: Client, manager: Systemd | Launchd) -> int:
     """Another command may start a daemon of its own in the gap, and that one must not pass for the service's."""
     for _ in range(_TRIES):
         client.stop()

@@ -169,5 +169,5 @@ def _zone() -> str:
 
     try:
         return tzlocal.get_localzone_name() or "UTC"
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise SagentError("This machine's time zone has no IANA name.", "Give one with --tz.") from None

@@ -97,6 +97,6 @@ def _run(*argv: str) -> None:
 def _works(*argv: str) -> bool:
     try:
         _run(*argv)
-    except (SagentError, FileNotFoundError):
+    except SagentError, FileNotFoundError:
         return False
     return True

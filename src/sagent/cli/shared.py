@@ -45,7 +45,7 @@ def connect(repo: Path | None = None) -> Client:
     return Client(folder)
 
 
-def device(token: str, repo: Path | None = None) -> "Device":
+def device(token: str, repo: Path | None = None) -> Device:
     from sagent.relay.device import Device
 
     if repo:

@@ -77,7 +77,7 @@ def _editing(file: Path) -> Iterator[Any]:
         try:
             document = tomlkit.parse(decode(content, str(file)))
             yield document
-        except (TOMLKitError, TypeError, AttributeError):
+        except TOMLKitError, TypeError, AttributeError:
             parse_config(content, str(file))  # the file was broken already: say where
             raise
         edited = tomlkit.dumps(document)

@@ -6,12 +6,11 @@ import tomllib
 from collections.abc import Iterable
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sagent.config.schema import GENERAL_KEYS, SECTIONS, Config, General, RepoFile, RepoSettings, checked
 from sagent.errors import SagentError
 
-Section = TypeVar("Section")
 _LOOKALIKE = re.compile("[\u00a0\u2018-\u201f\u200b\u3000]|\r(?!$)")
 
 
@@ -75,7 +74,7 @@ class _Document:
             if odd := _LOOKALIKE.search(self._lines[line - 1]):
                 reason = f"it has the character U+{ord(odd[0]):04X}, where a plain space, quote or line end belongs"
             raise ConfigError(f"{name}, line {line}, {written}: not valid TOML ({reason}).", fix) from None
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise ConfigError(f"{name} has a number that is too long, or is nested too deeply.", fix) from None
 
     def table(self, values: object, path: tuple[str, ...], known: list[str] | None = None) -> dict[str, Any]:
@@ -86,7 +85,7 @@ class _Document:
                 raise self._error((*path, key), f"no such setting. {suggestion(key, known)}")
         return values
 
-    def section(self, kind: type[Section], values: object, path: tuple[str, ...]) -> Section:
+    def section[Section](self, kind: type[Section], values: object, path: tuple[str, ...]) -> Section:
         settings = {setting.name: setting for setting in fields(kind)}  # type: ignore[arg-type]
         accepted = {}
         for key, value in self.table(values, path, list(settings)).items():

@@ -42,7 +42,7 @@ def main() -> None:
         handlers=[file, *([logging.StreamHandler()] if foreground else [])], format="%(asctime)s %(message)s"
     )
     logging.getLogger("sagent").setLevel(logging.INFO)
-    # Python 3.14 reports these though they are handled, which would be a traceback for each reconnection to Discord.
+    # asyncio reports these though they are handled, which would be a traceback for each reconnection to Discord.
     logging.getLogger("asyncio").addFilter(lambda record: "exception in shielded future" not in record.getMessage())
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):

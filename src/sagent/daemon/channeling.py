@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from sagent.channels.transport import ChannelError, Rejected, Setting, Transport, Unauthorised, transport_for
 from sagent.errors import SagentError, explained
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Part = TypeVar("Part")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 120
 _RECENT_THREADS = 50
 _PATIENCE_SECONDS = 20
@@ -41,7 +40,7 @@ class _Line:
     running: asyncio.Task[None] | None = None
     transport: Transport | None = None
     listening: Listening | None = None
-    pulls: "Pulls | None" = None
+    pulls: Pulls | None = None
 
 
 class Channeling:
@@ -108,10 +107,10 @@ class Channeling:
     async def transport(self, name: str) -> Transport:
         return await self._part(name, lambda line: line.transport)
 
-    async def pulls(self, name: str) -> "Pulls":
+    async def pulls(self, name: str) -> Pulls:
         return await self._part(name, lambda line: line.pulls)
 
-    async def _part(self, name: str, of: Callable[[_Line], Part | None]) -> Part:
+    async def _part[Part](self, name: str, of: Callable[[_Line], Part | None]) -> Part:
         if not (line := self._lines.get(self._store.channels.get(name).name)):
             raise SagentError(f"The channel {name} is being changed.", "Try again.")
         with suppress(TimeoutError):

@@ -15,13 +15,11 @@ from sagent.daemon.wiring import Daemon
 from sagent.llm.model import load_sdk
 from sagent.paths import Home
 from sagent.records.feed import Event
-from sagent.workspace.processes import watch_children
 
 log = logging.getLogger(__name__)
 
 
 async def serve(home: Home, env: Mapping[str, str]) -> None:
-    watch_children()
     daemon = Daemon(home, env)
     daemon.store.listeners.append(_log_event)
     server = Server(daemon)

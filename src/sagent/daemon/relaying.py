@@ -122,7 +122,7 @@ class Relaying:
                 await link.drop_revoked(line)
         return sender
 
-    async def linked(self) -> "Link":
+    async def linked(self) -> Link:
         self._require_joined()
         with suppress(TimeoutError):
             async with asyncio.timeout(15):

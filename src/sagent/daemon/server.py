@@ -74,7 +74,7 @@ class Server:
 
         try:
             send({"result": await self._answer(reader, lambda event: send({"event": event}))})
-        except (asyncio.CancelledError, _Outdated):
+        except asyncio.CancelledError, _Outdated:
             send(_error(self._farewell, SagentError("The daemon is stopping.")))
         except Exception as error:  # noqa: BLE001
             send(_error(Code.REFUSED, explained(error)))
@@ -92,7 +92,7 @@ class Server:
             method, params = METHODS[request.method], storable_json(request.params)
             if b"\0" in "".join([call.folder, *env, *env.values()]).encode(errors="surrogateescape"):
                 raise ValueError("no process has such a folder or variable")
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        except ValueError, KeyError, TypeError, AttributeError, RecursionError:
             raise SagentError("The request is malformed, or too large.", "Use the `sagent` command.") from None
         self._daemon.take_settings(env)
         if (broken := self._daemon.settings.error) and request.method not in WORK_WITH_BROKEN_CONFIG:
@@ -121,7 +121,7 @@ class Server:
             raise SagentError(f"This command is sagent {version}, but the daemon is {sagent.__version__}.", fix)
 
 
-async def _cancel_on_hang_up(reader: asyncio.StreamReader, answering: "asyncio.Task[object] | None") -> None:
+async def _cancel_on_hang_up(reader: asyncio.StreamReader, answering: asyncio.Task[object] | None) -> None:
     with suppress(OSError):
         while await reader.read(4096):
             pass

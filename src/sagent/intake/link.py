@@ -134,7 +134,7 @@ class Link:
 
 
 async def _until_one_fails(*loops: Coroutine[Any, Any, None]) -> None:
-    """A TaskGroup of Python 3.11 forgets that it was cancelled if a task fails at the same moment."""
+    """Raises that one failure, where a TaskGroup would raise a group."""
     running = [asyncio.create_task(loop) for loop in loops]
     try:
         await asyncio.gather(*running)

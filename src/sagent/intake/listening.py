@@ -94,7 +94,7 @@ class Listening:
         """A stranger's words reach no Router or requested task, even where a member points at them."""
         try:
             earlier = await self._transport.history(self._channel.place(post.thread, post.id))
-        except (Rejected, ServerFault):
+        except Rejected, ServerFault:
             return "[What came before could not be read.]"
         lines = []
         for each in (each for each in earlier if each.id != post.id and each.at <= post.at):

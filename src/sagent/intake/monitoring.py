@@ -89,7 +89,7 @@ class Monitoring:
             judged = await triage.judge(self._services, monitor.policy, messages, earlier)
         except OverBudget as reached:
             return store.monitors.give_up(monitor.name, reached.cause)
-        except (Outage, StorageError):
+        except Outage, StorageError:
             raise
         except Exception as error:  # noqa: BLE001
             judged = [Judgement(False, f"not judged: {explained(error).cause}", is_real=False)] * len(messages)

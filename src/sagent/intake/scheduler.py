@@ -59,7 +59,7 @@ class Scheduler:
                 coroutine.cancel()
             await asyncio.gather(*ending, return_exceptions=True)
 
-    def start_due(self) -> list["asyncio.Task[ScheduleRun | None]"]:
+    def start_due(self) -> list[asyncio.Task[ScheduleRun | None]]:
         now, before = self.clock(), self._looked
         self._looked = now
         if now < before - _SET_BACK_SECONDS:
@@ -125,7 +125,7 @@ class Scheduler:
         self._stirred.add(name)
         self._awake.set()
 
-    def _start(self, name: str, key: str | None, delay: float) -> "asyncio.Task[ScheduleRun | None]":
+    def _start(self, name: str, key: str | None, delay: float) -> asyncio.Task[ScheduleRun | None]:
         def ended(_: object) -> None:
             del self._live[name]
             self._awake.set()

@@ -39,7 +39,7 @@ class Connection:
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
         )
 
-    async def stream(self, path: str, body: Json) -> AsyncGenerator[Json, None]:
+    async def stream(self, path: str, body: Json) -> AsyncGenerator[Json]:
         """Plain dicts both ways: the SDK's typed layer costs milliseconds a call, and trips on providers' quirks."""
         with self._failures():
             chunks = await self._sdk.post(

@@ -44,7 +44,7 @@ async def _served(access: Access, provider: Provider, key: Sourced) -> list[str]
     try:
         async with asyncio.timeout(_LISTING_SECONDS):
             return await connection.models()
-    except (ModelError, TimeoutError):
+    except ModelError, TimeoutError:
         return []
     finally:
         await connection.close()

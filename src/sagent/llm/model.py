@@ -36,17 +36,17 @@ _LEAST_CACHED_TOKENS, _CACHE_SECONDS = 1024, 300
 _MOST_CHARACTERS_A_TOKEN = 10
 _SHORTEST_TELLING_PROMPT = 16_000
 
-_connection_class: "type[Connection] | None" = None
+_connection_class: type[Connection] | None = None
 
 
-async def load_sdk() -> "type[Connection]":
+async def load_sdk() -> type[Connection]:
     global _connection_class
     if _connection_class is None:
         _connection_class = (await asyncio.to_thread(importlib.import_module, "sagent.llm.connection")).Connection
     return _connection_class
 
 
-async def connect(endpoint: Endpoint, env: Mapping[str, str]) -> "Connection":
+async def connect(endpoint: Endpoint, env: Mapping[str, str]) -> Connection:
     return (await load_sdk())(endpoint, env)
 
 
@@ -204,7 +204,7 @@ def _replayable(opaque: Json) -> Json:
     """With a NaN in it, or nested too deep, it would break every later request, so they go without."""
     try:
         return dict(from_json(json.dumps(storable_json(opaque)), allow_inf_nan=False))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
 
 

@@ -51,7 +51,7 @@ def replayed_arguments(call: Call) -> str:
     """Providers refuse a history that holds broken JSON, even their own."""
     try:
         return call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return "{}"
 
 

@@ -28,7 +28,7 @@ class State(StrEnum):
     def is_open(self) -> bool:
         return self not in (State.MERGED, State.DROPPED, State.DONE)
 
-    def may_become(self, other: "State") -> bool:
+    def may_become(self, other: State) -> bool:
         """Only a person's act takes up a finished task again. A merged one can only be undone."""
         if self in (State.MERGED, State.DROPPED):
             return other in (self, State.DROPPED)

@@ -6,14 +6,11 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
-from typing import TypeVar
 
 from sagent.errors import SagentError
 from sagent.relay import codes, sealing
 from sagent.relay.line import Line, Unreachable
 from sagent.relay.wire import PING_SECONDS, Json, Parcel
-
-Result = TypeVar("Result")
 
 _PICK_UP_SECONDS = 3  # a daemon that is there takes a message at once
 _REPLY_SECONDS = 300
@@ -73,7 +70,7 @@ class Device:
                 break
         return {"status": "queued", "away": is_held and (is_away or wait != 0), "parked": parked}
 
-    def _with_line(self, use: Callable[[Line], Awaitable[Result]]) -> Result:
+    def _with_line[Result](self, use: Callable[[Line], Awaitable[Result]]) -> Result:
         async def run() -> Result:
             async with aclosing(Line(self._url, sealing.bearer_of(self._secret), os.environ)) as line:
                 return await use(line)
@@ -81,7 +78,7 @@ class Device:
         return asyncio.run(run())
 
 
-async def _retrying(attempt: Callable[[], Awaitable[Result]]) -> Result:
+async def _retrying[Result](attempt: Callable[[], Awaitable[Result]]) -> Result:
     """A repeat is harmless: the request keeps its id."""
     began = time.monotonic()
     for pause in _PAUSES:

@@ -33,7 +33,7 @@ class Line:
         assert isinstance(wait, int | float)
         try:
             return unbundle(await self.post(verb, json.dumps(asked).encode(), wait))
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except ValueError, KeyError, TypeError, RecursionError:
             raise Unreachable(f"{self.url} does not answer as a relay does.", "Check its address.") from None
 
     async def ask(self, verb: str, **asked: object) -> bytes:
@@ -69,7 +69,7 @@ def _refusal(url: str, status: int, answer: bytes) -> SagentError:
     try:
         said = json.loads(answer)
         return SagentError(*(printable(one_line(str(said[part]), 200)) for part in ("cause", "fix")))
-    except (ValueError, KeyError, TypeError, RecursionError):  # from a proxy in front of it, say
+    except ValueError, KeyError, TypeError, RecursionError:  # from a proxy in front of it, say
         kind = Unreachable if status >= 500 else SagentError
         return kind(
             f"{url} answered with the status {status}, and not as a relay does.", "Check its address, and that it runs."

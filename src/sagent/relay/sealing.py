@@ -40,7 +40,7 @@ class Seal:
         """None unless the other end sealed exactly this."""
         try:
             return json.loads(self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None))
-        except (InvalidTag, ValueError, RecursionError):
+        except InvalidTag, ValueError, RecursionError:
             return None
 
 

@@ -147,7 +147,7 @@ async def _refusing(request: web.Request, handler: Handler) -> web.StreamRespons
     except StorageError as error:
         log.error("%s", error)
         refusal = Refusal(503, "The relay cannot store anything now.", "Try again later, or tell whoever runs it.")
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError, TimeoutError):
+    except ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError, TimeoutError:
         refusal = Refusal(400, "The request is malformed.", "Use the `sagent` command, of the relay's version.")
     headers = {"Retry-After": str(refusal.seconds)} if isinstance(refusal, _TooFast) else {}
     return web.json_response({"cause": refusal.cause, "fix": refusal.fix}, status=refusal.status, headers=headers)

@@ -6,7 +6,6 @@ import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import TypeVar
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
@@ -21,7 +20,6 @@ from sagent.remote.invitation import Invitation
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 _KEPT_SECONDS, _PARCELS_KEPT_SECONDS = 600, 6 * 3600  # all of a large pack is left before any is collected
 _CONNECTING_SECONDS, _ANSWER_SECONDS, _PAUSE_SECONDS, _PARCEL_SECONDS = 15, 2, 0.2, 60
 _PASSING = (NatsError, TimeoutError, OSError)
@@ -154,7 +152,7 @@ class Broker:
             connecting.cancel()
             failing.cancel()
 
-    async def _persist(self, attempt: Callable[[], Awaitable[Result]], seconds: float | None = None) -> Result:
+    async def _persist[Result](self, attempt: Callable[[], Awaitable[Result]], seconds: float | None = None) -> Result:
         """Through a reconnection or an election. The caller gives up when the other end has been silent too long."""
         while True:
             try:

@@ -61,7 +61,7 @@ class Connection:
         self._tunnels.add(name, writer)
         self.link.spawn(self._tunnels.carry(name, reader))
 
-    def _workspace(self, folder: str) -> "RemoteWorkspace":
+    def _workspace(self, folder: str) -> RemoteWorkspace:
         if workspace := self.workspaces.get(folder):
             return workspace
         raise SagentError("That task is not running on this machine.")

@@ -36,7 +36,7 @@ class Cipher:
     def open(self, sealed: bytes, label: bytes = b"") -> bytes | None:
         try:
             return self._theirs.decrypt(sealed[:_NONCE], sealed[_NONCE:], label)
-        except (InvalidTag, ValueError):
+        except InvalidTag, ValueError:
             return None
 
 
@@ -98,6 +98,6 @@ def _proof(invitation: Invitation, keys: bytes) -> bytes:
 def _is_signed(key: str, signature: bytes, content: bytes) -> bool:
     try:
         Ed25519PublicKey.from_public_bytes(as_key(key)).verify(signature, content)
-    except (InvalidSignature, ValueError):
+    except InvalidSignature, ValueError:
         return False
     return True

@@ -27,11 +27,11 @@ class Invitation:
     authority: str = ""
 
     @classmethod
-    def of(cls, kept: str) -> "Invitation":
+    def of(cls, kept: str) -> Invitation:
         return cls(**json.loads(kept))
 
     @classmethod
-    def in_code(cls, code: str) -> "Invitation":
+    def in_code(cls, code: str) -> Invitation:
         name, space, secret, daemon, *servers = codes.unwrap(codes.MACHINE, code).decode().split()
         return cls(name=checked_name(name), space=space, secret=secret, daemon=daemon, servers=checked(*servers))
 
@@ -49,7 +49,7 @@ class Invitation:
     def shown(self) -> str:
         return ",".join(re.sub(r"://.*@", "://", server) for server in self.servers)
 
-    def with_files(self, credentials: str | None, authority: str | None) -> "Invitation":
+    def with_files(self, credentials: str | None, authority: str | None) -> Invitation:
         for file in filter(None, (credentials, authority)):
             if not Path(file).is_file():
                 raise SagentError(f"{file} is not a file.", "Give its whole path on this machine.")

@@ -21,7 +21,6 @@ from sagent.remote.serving import Serving
 from sagent.workspace import sandbox
 from sagent.workspace.environment import capture_shell
 from sagent.workspace.probe import probe_sandbox
-from sagent.workspace.processes import watch_children
 from sagent.workspace.repository import check_git_version
 
 _PAUSE_SECONDS, _MOMENT_SECONDS, _FIRST_PATIENCE = 3, 0.2, 20
@@ -37,7 +36,6 @@ class Joining:
     async def run(self) -> None:
         """Until it is interrupted. Only a first failure to reach NATS is taken for a mistake."""
         logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of how nats-py closes TLS
-        watch_children()
         await check_git_version(self._shell)
         await probe_sandbox(self._home, self._shell)
         staying = asyncio.create_task(self._stay())

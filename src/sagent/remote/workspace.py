@@ -209,7 +209,7 @@ class RemoteWorkspace(Workspace):
         await self.catch_up()
         return await self._connection.link.call(what, body, workspace=self._description(), **arguments)
 
-    async def _await_end(self, runner: "_Runner", handle: str) -> None:
+    async def _await_end(self, runner: _Runner, handle: str) -> None:
         with suppress(SagentError):
             runner.end(await self._connection.link.call("await_end", workspace=self._description(), handle=handle))
 
@@ -283,7 +283,7 @@ class _Runner:
     """Of one job."""
 
     ask: Callable[..., Awaitable[Any]]
-    exit: "asyncio.Future[int]"
+    exit: asyncio.Future[int]
     last_output: object = None
 
     def end(self, ending: Json) -> None:

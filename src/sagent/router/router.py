@@ -135,7 +135,7 @@ class Router:
             if is_due and await self._last_words() and (unserved := self._tools.unserved()):
                 self._reminder = _REMINDER.format(", ".join(unserved))
                 await self._last_words()
-        except (Outage, StorageError):
+        except Outage, StorageError:
             raise
         except Exception as error:  # noqa: BLE001
             self._give_up(explained(error))

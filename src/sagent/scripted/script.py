@@ -58,7 +58,7 @@ class Answer:
     prompt_tokens: int | None = None
     quirks: frozenset[str] = field(default_factory=frozenset)
 
-    def __add__(self, other: "Answer") -> "Answer":
+    def __add__(self, other: Answer) -> Answer:
         return Answer(self.text + other.text, (*self.calls, *other.calls), quirks=self.quirks | other.quirks)
 
 

@@ -26,14 +26,14 @@ class Fleet:
         self.leaving: set[str] = set()
         self.expected = {machine.name for machine in store.machines.all()}  # they have had no time to connect yet
 
-    def site_of(self, task: Task, name: str, connection: "Connection | None" = None) -> "Site":
+    def site_of(self, task: Task, name: str, connection: Connection | None = None) -> Site:
         from sagent.remote.workspace import Site
 
         machine, (owner, checkout) = self._store.machines.find(name), self.original_of(task.repo)
         line = (lambda: connection) if connection else partial(self.connection, name)
         return Site(machine or Machine(name=name, nats=""), line, checkout if owner == name else "")
 
-    def connection(self, name: str) -> "Connection":
+    def connection(self, name: str) -> Connection:
         if name not in self.connections:
             raise MachineAway(name)
         return self.connections[name]

@@ -91,7 +91,7 @@ class Servers:
             call.cancel()
         await asyncio.gather(*map(self.stop, list(self._running)))
 
-    async def _living(self, server: Server) -> "Connection":
+    async def _living(self, server: Server) -> Connection:
         """Listing its tools shows whether it lives, and keeps the list of them fresh."""
         name = server.vault_name
         async with self._starting[name]:
@@ -104,13 +104,13 @@ class Servers:
             self._running[name] = await self._connect(server, await self._launch_of(server))
             return await self._listed(server)
 
-    async def _listed(self, server: Server) -> "Connection":
+    async def _listed(self, server: Server) -> Connection:
         connection = self._running[server.vault_name]
         if (tools := await connection.tools()) != server.tools and server in self._store.servers.all():
             self._store.servers.put(replace(server, tools=tools))
         return connection
 
-    async def _connect(self, server: Server, launch: Launch) -> "Connection":
+    async def _connect(self, server: Server, launch: Launch) -> Connection:
         module = await asyncio.to_thread(load_extra, "sagent.toolbox.connection", "mcp")
         named = launching.variables_in(launch)
         secrets = [secret for secret in self._store.secrets.applying_to(server.repo or "") if secret.name in named]

@@ -6,14 +6,13 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sagent.errors import StorageError
 from sagent.records.feed import Event
 from sagent.records.times import now
 from sagent.text import paged
 
-Found = TypeVar("Found")
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
 
@@ -108,7 +107,7 @@ class Database:
             if not waiter.done():
                 waiter.set_result(None)
 
-    async def until(self, subject: str, look: Callable[[], Found | None]) -> Found:
+    async def until[Found](self, subject: str, look: Callable[[], Found | None]) -> Found:
         """Wait until `look` finds something, looking again after each change to the record with that id."""
         while not (found := look()):
             waiter = asyncio.get_running_loop().create_future()
@@ -122,7 +121,7 @@ class Database:
                     del self._waiters[subject]
         return found
 
-    async def aside(self, read: Callable[[Callable[..., list[Any]]], Found]) -> Found:
+    async def aside[Found](self, read: Callable[[Callable[..., list[Any]]], Found]) -> Found:
         """Do a long read on a thread, with a connection of its own."""
 
         def run() -> Found:

@@ -1,17 +1,13 @@
 """What the owner names for one repository, or for all: secrets and MCP servers. No secret's value is here."""
 
-from typing import Generic, TypeVar
-
 from pydantic import TypeAdapter
 
 from sagent.records.grants import Secret
 from sagent.records.servers import Server
 from sagent.store.database import Database
 
-Named = TypeVar("Named", Secret, Server)
 
-
-class Scoped(Generic[Named]):
+class Scoped[Named: (Secret, Server)]:
     def __init__(self, database: Database, table: str, kind: type[Named]) -> None:
         self._db, self._table = database, table
         self._shape: TypeAdapter[Named] = TypeAdapter(kind)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -14,10 +14,8 @@ from sagent.records.tasks import Task
 from sagent.store.database import Database
 from sagent.store.pages import Pages
 
-Record = TypeVar("Record", Message, Task, FeedItem, Note)
 
-
-class Table(Generic[Record]):
+class Table[Record: (Message, Task, FeedItem, Note)]:
     name: str
     letter: str  # the first letter of its ids
     noun: str

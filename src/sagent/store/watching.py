@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -13,7 +13,6 @@ from sagent.errors import SagentError
 from sagent.records.watchers import Monitor, Schedule, ScheduleRun, Verdict
 from sagent.store.database import Database
 
-Watcher = TypeVar("Watcher", Schedule, Monitor)
 Files = dict[str, list[int]]
 
 _RUN = TypeAdapter(ScheduleRun)
@@ -21,7 +20,7 @@ _FILES_A_LINE = 1000
 _RUNS_KEPT = 100  # of those with nothing new, and again of the others
 
 
-class Named(Generic[Watcher]):
+class Named[Watcher: (Schedule, Monitor)]:
     noun: str
 
     def __init__(self, database: Database, kind: type[Watcher]) -> None:

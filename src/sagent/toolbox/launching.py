@@ -39,7 +39,7 @@ def read_file(path: Path) -> dict[str, Launch | str]:
         raise SagentError(
             f"{path} is not JSON, at line {error.lineno}: {error.msg}.", "JSON has no comments or trailing commas."
         ) from None
-    except (ValueError, KeyError, AttributeError):
+    except ValueError, KeyError, AttributeError:
         raise SagentError(f"{path} lists no servers.", 'They belong under "mcpServers".') from None
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from threading import Thread
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
 from rich.text import Text
 from textual import events
@@ -15,8 +15,6 @@ from sagent.errors import explained
 from sagent.protocol import Json
 from sagent.tui.board import Board
 from sagent.tui.widgets import Line
-
-Result = TypeVar("Result")
 
 
 class Host(Protocol):
@@ -46,7 +44,7 @@ class LiveScreen(Screen[None]):
             self.query_one(f"#{name}", Line).show(text)
 
 
-async def off_thread(call: Callable[[], Result]) -> Result:
+async def off_thread[Result](call: Callable[[], Result]) -> Result:
     """On a thread that cannot keep the person from leaving: a merge may take as long as its tests."""
     outcome: Future[Result] = Future()
 

@@ -31,12 +31,12 @@ class Ran:
     output: str
 
 
-async def first_of(*futures: "asyncio.Future[Any]", seconds: float | None = None) -> bool:
+async def first_of(*futures: asyncio.Future[Any], seconds: float | None = None) -> bool:
     return bool((await asyncio.wait(futures, timeout=seconds, return_when=asyncio.FIRST_COMPLETED))[0])
 
 
 class Run:
-    def __init__(self, services: Services, id: str, site: "Site | None" = None) -> None:
+    def __init__(self, services: Services, id: str, site: Site | None = None) -> None:
         """`site` is where to look, if not where the task is."""
         self.services, self.store, self.id = services, services.store, id
         task, env = self.task, services.settings.env
@@ -89,7 +89,7 @@ class Run:
     def note(self, *notes: str) -> None:
         self.store.tasks.note(self.id, *notes)
 
-    async def unless_steered(self, *futures: "asyncio.Future[Any]", seconds: float | None = None) -> bool:
+    async def unless_steered(self, *futures: asyncio.Future[Any], seconds: float | None = None) -> bool:
         """Wait until one of them is done, or the person says something. False if the time ran out first."""
         store, id = self.store, self.id
         steered = asyncio.create_task(store.until(id, lambda: store.letters.has_unread(id, "steer")))

@@ -26,7 +26,7 @@ class Git:
         self.folder = folder
         self.env = dict(env)
 
-    def given(self, **variables: str) -> "Git":
+    def given(self, **variables: str) -> Git:
         return Git(self.folder, self.env | variables)
 
     async def attempt(self, *arguments: str | Path, **options: Any) -> Finished:

@@ -81,7 +81,6 @@ async def exchange(
         return await near.write(failure(error))
     try:
         server = h11.Connection(h11.CLIENT)
-        # Not `writelines`: given an empty piece, that of Python 3.12 and 3.13 spins for ever.
         far_writer.write(server.send(onward) + server.send(h11.Data(content)) + server.send(h11.EndOfMessage()))
         await _respond(client, near, server, lambda: far_reader.read(CHUNK), filling, request.method == b"HEAD")
     finally:
@@ -222,7 +221,7 @@ async def _respond(
     return None
 
 
-def _unpacked(unpacking: "zlib._Decompress | None", data: bytes) -> Iterator[bytes]:
+def _unpacked(unpacking: zlib._Decompress | None, data: bytes) -> Iterator[bytes]:
     """In small parts, however well it was packed."""
     while data:
         yield unpacking.decompress(data, CHUNK) if unpacking else data

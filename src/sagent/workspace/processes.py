@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 import socket
-import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -26,15 +25,6 @@ class Finished:
     @property
     def text(self) -> str:
         return self.output.decode(errors="replace").strip()
-
-
-def watch_children() -> None:
-    """Else Python 3.11 starts a thread for each, which stalls the loop."""
-    if sys.version_info < (3, 12) and sys.platform == "linux":
-        with suppress(AttributeError, OSError):  # conda's builds have no pidfd, nor do some kernels
-            os.close(os.pidfd_open(os.getpid()))
-            asyncio.set_child_watcher(watcher := asyncio.PidfdChildWatcher())
-            watcher.attach_loop(asyncio.get_running_loop())
 
 
 async def run(

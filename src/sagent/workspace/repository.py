@@ -51,7 +51,7 @@ class Repository:
         self.git = Git(root, env)
 
     @classmethod
-    def at(cls, origin: Origin) -> "Repository":
+    def at(cls, origin: Origin) -> Repository:
         assert origin.repo
         return cls(Path(origin.repo), origin.shell)
 
@@ -72,7 +72,7 @@ class Repository:
     async def common_folder(self) -> Path:
         return Path(await self.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
 
-    async def submodules(self, commit: str) -> list[tuple[str, str, "Repository | None"]]:
+    async def submodules(self, commit: str) -> list[tuple[str, str, Repository | None]]:
         """Each one's path and commit, and the person's copy if it has that commit."""
         found = []
         for entry in (await self.git("ls-tree", "-r", "-d", "-z", commit)).split("\0"):

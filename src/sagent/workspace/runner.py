@@ -5,8 +5,6 @@ alone, and little of that: each Worker has one. It answers lines of JSON on the 
 out on the second, and ends everything when the first closes.
 """
 
-from __future__ import annotations
-
 import _signal as signal  # type: ignore[import-not-found]  # the full modules would cost each Worker a megabyte
 import _socket
 import json
@@ -175,7 +173,7 @@ class Runner:
             argv = ["bash", "-c", command]
             # A group, and not a session: conda's builds of Python cannot spawn one.
             pid = os.posix_spawnp("bash", argv, os.environ, file_actions=streams, setpgroup=0, setsigdef=defaults)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             os.close(pipe)
             raise
         finally:
@@ -216,7 +214,7 @@ class Runner:
             return  # the number is now another's: a group keeps it from being given out only while it has members
         try:
             os.killpg(self.jobs[job].pid, signal.SIGKILL)
-        except (ProcessLookupError, PermissionError):
+        except ProcessLookupError, PermissionError:
             return
 
     def do_page(self, path: str, first: int, most: int) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Job:
     name: str
     command: str
     session: Runner
-    exit: "asyncio.Future[int]"
+    exit: asyncio.Future[int]
 
     async def output(self) -> tuple[str, str]:
         """What it has printed since this was last asked, and the file in the sandbox that it is logged to."""
@@ -70,7 +70,7 @@ class Session:
     @classmethod
     async def start(
         cls, sandbox: Sandbox, view: View, env: Mapping[str, str], given: Path, links: Mapping[str, str]
-    ) -> "Session":
+    ) -> Session:
         """`given` is a folder that the sandbox can read and not write."""
         runner = given / "runner.py"
         runner.write_bytes(_RUNNER)
@@ -150,7 +150,7 @@ class Session:
         self._listeners.close()
         await end(self._process, _CLOSING_SECONDS)
 
-    def _exit_of(self, job: str) -> "asyncio.Future[int]":
+    def _exit_of(self, job: str) -> asyncio.Future[int]:
         exit = self._exits.setdefault(job, asyncio.get_running_loop().create_future())
         if not self.alive and not exit.done():
             exit.set_result(KILLED)

@@ -50,7 +50,7 @@ async def live(services: Services, id: str, has_slot: bool) -> None:
 async def _attempt(run: Run, phase: Phase) -> None:
     try:
         await _PHASES[phase](run)
-    except (Parked, StorageError):
+    except Parked, StorageError:
         raise
     except MachineAway:
         await do_without_machine(run)

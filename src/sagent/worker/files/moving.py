@@ -93,7 +93,7 @@ def uproot(store: Store, task: Task, site: str) -> None:
         wake(store, [task.id])
 
 
-async def clear_away(services: Services, task: Task, machine: str, connection: "Connection") -> None:
+async def clear_away(services: Services, task: Task, machine: str, connection: Connection) -> None:
     """A workspace that was left behind. Files that are nowhere else are kept, out of the task's way."""
     run = Run(services, task.id, services.fleet.site_of(task, machine, connection))
     if task.repo and not task.read_only and task.base_commit:

@@ -80,7 +80,7 @@ async def _create(run: Run) -> None:
         await workspace.remove()
     try:
         notes = await workspace.create(task.branch, run.base, task.commit or run.base)
-    except (SagentError, OSError):
+    except SagentError, OSError:
         with suppress(SagentError):
             await workspace.remove()
             if task.branch and not task.commit:
