@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+lazy import signal
+lazy import subprocess
 
 from sagent import __version__
 from sagent.errors import SagentError
@@ -77,8 +79,6 @@ class Client:
 
     def stop(self) -> bool:
         """Stop the daemon and wait for it to go. False if none was running."""
-        import signal
-
         deadline, told = time.monotonic() + _PATIENCE_SECONDS, None
         while (pid := self.holder()) is not None and told in (None, pid):
             if pid and not told:
@@ -136,8 +136,6 @@ class Client:
         return connection
 
     def _start(self) -> socket.socket:
-        import subprocess
-
         private_folder(self.home.state)
         deadline, child = time.monotonic() + _PATIENCE_SECONDS, None
         while time.monotonic() < deadline:

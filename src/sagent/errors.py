@@ -1,5 +1,7 @@
 """Failures that a person or a model can act on."""
 
+lazy import logging
+
 
 class SagentError(Exception):
     """What went wrong, and what to do about it."""
@@ -28,7 +30,5 @@ def explained(error: Exception) -> SagentError:
         return error
     if isinstance(error, OSError):
         return SagentError(f"{error}.", "Mend that, then try again.")
-    import logging
-
     logging.getLogger("sagent").error("an unexpected failure", exc_info=error)
     return SagentError(f"sagent itself failed: {error!r}.", "See `sagent daemon logs`.")

@@ -3,6 +3,7 @@
 import ipaddress
 from collections.abc import Mapping
 from urllib.parse import urlsplit
+lazy import urllib.request
 
 from sagent.errors import SagentError
 
@@ -24,7 +25,6 @@ def is_loopback(host: str) -> bool:
 
 def users_proxy(env: Mapping[str, str], scheme: str, host: str) -> str | None:
     """The proxy that the user's own environment names for a host."""
-    import urllib.request
 
     def variable(name: str) -> str:
         return env.get(name) or env.get(name.upper(), "")

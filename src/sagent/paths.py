@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy import platformdirs
+
 # macOS allows 104 bytes for a socket's path, Linux 108.
 _LONGEST_SOCKET_PATH = 100
 NAMED_PROFILE = "SAGENT_NAMED_PROFILE"  # as --profile gave it
@@ -26,8 +28,6 @@ class Home:
         if chosen := os.environ.get("SAGENT_HOME"):
             root = Path(os.path.expanduser(chosen)).resolve()
             return cls(root / "config.toml", root / "state", root)
-        import platformdirs
-
         # macOS's own data folder has a space in its name, which breaks many build scripts.
         data = (
             Path.home() / ".local/share/sagent" if sys.platform == "darwin" else platformdirs.user_data_path("sagent")

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from sagent.cli.shared import Repo, connect, ensure_set_up, has_full_screen, new_app, open_screen
+lazy from sagent.plain.chat import PlainChat
 
 app = new_app()
 
@@ -16,8 +17,6 @@ def chat(
     client = connect(repo)
     ensure_set_up(client)
     if plain or not has_full_screen():
-        from sagent.plain.chat import PlainChat
-
         PlainChat(client).run()
     else:
         open_screen(client, "chat")

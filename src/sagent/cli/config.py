@@ -15,6 +15,7 @@ from sagent.config.schema import KEYS, REPO_KEYS, RepoSettings
 from sagent.errors import SagentError
 from sagent.paths import Home, checkout_around, main_checkout, replace_file
 from sagent.plain.lines import table
+lazy from sagent.config.editing import locate, set_value, unset_value
 
 app = new_app("Read and change settings. A change applies without a restart.")
 
@@ -30,8 +31,6 @@ def get(
     as_json: AsJson = False,
 ) -> None:
     """Show one setting as config.toml has it, or all of them."""
-    from sagent.config.editing import locate
-
     scope, config = _scope(here, repo), load(Home.locate().config)
     values = asdict(config) | {"repos": {str(scope): asdict(config.repos.get(str(scope), RepoSettings()))}}
 
@@ -53,8 +52,6 @@ def set_setting(
     key: Key, value: Annotated[str, typer.Argument(metavar="VALUE")], here: Here = False, repo: Repo = None
 ) -> None:
     """Change a setting, keeping the file's comments. With --here: check, setup, copy, env.NAME, sandbox, lfs."""
-    from sagent.config.editing import set_value
-
     set_value(Home.locate().config, key, value, _scope(here, repo))
     _tell_daemon()
 
@@ -62,8 +59,6 @@ def set_setting(
 @app.command()
 def unset(key: Key, here: Here = False, repo: Repo = None) -> None:
     """Put a setting back to its default."""
-    from sagent.config.editing import unset_value
-
     unset_value(Home.locate().config, key, _scope(here, repo))
     _tell_daemon()
 

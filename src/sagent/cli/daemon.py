@@ -2,7 +2,7 @@ import os
 import sys
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,8 @@ from sagent.cli.shared import AsJson, new_app, show
 from sagent.client import Client, DaemonGone
 from sagent.errors import SagentError
 from sagent.paths import Home
-
-if TYPE_CHECKING:
-    from sagent.cli.service import Launchd, Systemd
+lazy from sagent.cli import service
+lazy from sagent.cli.service import Launchd, Systemd
 
 app = new_app("Start and stop the daemon. Any command that needs it starts it.")
 
@@ -35,8 +34,6 @@ def stop(as_json: AsJson = False) -> None:
 @app.command()
 def restart(as_json: AsJson = False) -> None:
     """Stop the daemon and start it again. It forgets the variables that other shells gave it."""
-    from sagent.cli import service
-
     client = Client()
     installed = [manager for manager in service.managers(client.home) if manager.file.exists() and manager.is_there()]
     if installed:
@@ -55,8 +52,6 @@ def run() -> None:
 @app.command()
 def install(as_json: AsJson = False) -> None:
     """Keep the daemon running from login, as a systemd user unit or a launchd agent, so that schedules never lapse."""
-    from sagent.cli import service
-
     client = Client()
     manager = next((manager for manager in service.managers(client.home) if manager.is_there()), None)
     if manager is None:
@@ -98,8 +93,6 @@ def _hand_over(client: Client, manager: Systemd | Launchd) -> int:
 @app.command()
 def uninstall(as_json: AsJson = False) -> None:
     """Remove the service. Commands start the daemon, as before."""
-    from sagent.cli import service
-
     installed = [manager for manager in service.managers(Home.locate()) if manager.file.exists()]
     for manager in installed:
         manager.stop()

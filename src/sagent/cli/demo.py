@@ -1,10 +1,12 @@
 from pathlib import Path
 from typing import Annotated
+lazy import asyncio
 
 import typer
 
 from sagent.cli.shared import has_full_screen, new_app
 from sagent.errors import SagentError
+lazy from sagent.demo import tour
 
 app = new_app()
 
@@ -18,10 +20,6 @@ def demo(
     """A one-minute tour that needs no key: all is real but the model, in a throw-away folder."""
     if not (picture or has_full_screen()):
         raise SagentError("The tour needs a terminal.", "Run it in one, or give --picture FILE.")
-    import asyncio
-
-    from sagent.demo import tour
-
     with tour.sample_shop(0) if picture else tour.sample_shop() as client:
         if picture:
             picture.write_text(asyncio.run(tour.picture(client)))

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
+lazy import asyncio
 
 import typer
 
@@ -8,6 +9,8 @@ from sagent.cli.shared import AsJson, Repo, connect, new_app, show, whole_paths
 from sagent.plain.lines import machine_state, table
 from sagent.protocol import Json
 from sagent.text import counted, listed
+lazy from sagent.extras import load_extra
+lazy from sagent.remote import membership
 
 app = new_app()
 
@@ -58,11 +61,6 @@ def join(
     authority: Authority = None,
 ) -> None:
     """Serve workspaces for a daemon, in the foreground."""
-    import asyncio
-
-    from sagent.extras import load_extra
-    from sagent.remote import membership
-
     joining = load_extra("sagent.remote.joining", "nats")
     wish = membership.announcement(label or (), slots or 0, whole_paths(repo))
     with membership.held(code, _whole(credentials), _whole(authority), wish) as joined:

@@ -15,6 +15,7 @@ from sagent import __version__
 from sagent.errors import SagentError, UsageError, explained
 from sagent.paths import NAMED_PROFILE, Home, for_profile
 from sagent.text import printable
+lazy from sagent.cli.hosted import enter_copy, run_there
 
 NOUNS = (
     *("chat", "send", "tasks", "feed", "schedule", "monitor", "emit", "search", "recall", "memory"),
@@ -61,12 +62,8 @@ def sagent(
     if host:
         words = _words_for_host(context.invoked_subcommand, version)
         if words[:2] != ["machine", "join"]:  # it is this machine that joins
-            from sagent.cli.hosted import run_there
-
             run_there(host, ["--profile", profile, *words] if profile else words)
     if os.environ.get("SAGENT_COPY"):
-        from sagent.cli.hosted import enter_copy
-
         enter_copy()
     if version:
         print(f"sagent {__version__}")

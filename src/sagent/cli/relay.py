@@ -2,6 +2,8 @@ import textwrap
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
+lazy import asyncio
+lazy import ssl
 
 import typer
 
@@ -11,6 +13,8 @@ from sagent.network import checked_url, is_loopback
 from sagent.plain.lines import table, to_the_minute
 from sagent.protocol import Json
 from sagent.relay import codes
+lazy from sagent.relay import server
+lazy from sagent.relay.mailboxes import Limits, Mailboxes
 
 app = new_app("A mailbox on a small server, which holds messages and webhooks while this machine is away.")
 
@@ -32,12 +36,6 @@ def serve(
     ] = 10_000,
 ) -> None:
     """Run the relay, in the foreground."""
-    import asyncio
-    import ssl
-
-    from sagent.relay import server
-    from sagent.relay.mailboxes import Limits, Mailboxes
-
     try:
         address = urlsplit(f"//{listen.strip()}")
         host, port = address.hostname or "0.0.0.0", address.port
@@ -69,8 +67,6 @@ def invite(
     as_json: AsJson = False,
 ) -> None:
     """On the relay's machine: make a code with which one daemon can join, within a day."""
-    from sagent.relay.mailboxes import Limits, Mailboxes
-
     if not (expanded(data) / "relay.db").exists():
         typer.echo(f"No relay has used {data} yet. This code is for one that is started with that --data.", err=True)
     address, mailboxes = checked_url(url), Mailboxes(expanded(data), Limits())

@@ -8,6 +8,7 @@ from sagent.cli.shared import AsJson, at_terminal, expanded, new_app, show
 from sagent.client import Client
 from sagent.errors import SagentError
 from sagent.paths import private_folder
+lazy from sagent.store import backups  # not through the daemon: its database may be why it cannot start
 
 app = new_app()
 
@@ -19,8 +20,6 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Go back to a backup. What it replaces is moved aside, and nothing that was under way goes on unasked."""
-    from sagent.store import backups  # not through the daemon: its database may be why it cannot start
-
     client, source = Client(), expanded(file).resolve()
     if not backups.is_backup(source):
         cause = "is not a sagent backup, or is damaged" if source.exists() else "does not exist"

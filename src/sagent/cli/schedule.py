@@ -4,6 +4,7 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 import typer
+lazy import tzlocal
 
 from sagent.cli.shared import AsJson, Branch, DryRun, Repo, at_terminal, connect, new_app, show
 from sagent.errors import SagentError, UsageError
@@ -165,8 +166,6 @@ def _require(holds: bool, rule: str) -> None:
 
 
 def _zone() -> str:
-    import tzlocal
-
     try:
         return tzlocal.get_localzone_name() or "UTC"
     except LookupError, ValueError:

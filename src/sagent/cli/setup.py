@@ -8,6 +8,7 @@ from sagent.client import Client
 from sagent.errors import SagentError
 from sagent.protocol import Json
 from sagent.text import printable
+lazy from sagent.config.editing import set_value, unset_value
 
 app = new_app()
 
@@ -98,8 +99,6 @@ class _Guide:
         return self.choose(offer["base_url"])  # with a key, the server may now list its models
 
     def save(self, offer: Json, router: str | None, worker: str | None) -> Json:
-        from sagent.config.editing import set_value, unset_value
-
         router = router or self._model("Light model, which talks", offer["light"] or worker)
         worker = worker or self._model("Strong model, which works", offer["strong"] or router)
         file, is_custom = self._client.home.config, offer["provider"] == "custom"
@@ -112,8 +111,6 @@ class _Guide:
         return offer | {"light": router, "strong": worker}
 
     def save_role(self, offer: Json, role: str, model: str | None) -> Json:
-        from sagent.config.editing import set_value
-
         model = model or self._model("Model", offer["light" if role == "router" else "strong"])
         set_value(self._client.home.config, f"models.{role}_provider", _name(offer))
         set_value(self._client.home.config, f"models.{role}", model)

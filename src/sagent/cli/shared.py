@@ -1,12 +1,13 @@
 """What every command has in common: its options, and how it prints."""
 
+import gc
 import json
 import os
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -15,9 +16,10 @@ from sagent.errors import SagentError, UsageError
 from sagent.paths import Home, checkout_around, for_profile
 from sagent.protocol import MAX_MESSAGE_BYTES, Json, check_size
 from sagent.text import printable
-
-if TYPE_CHECKING:
-    from sagent.relay.device import Device
+lazy from sagent.cli.setup import first_run
+lazy from sagent.config.reading import load
+lazy from sagent.relay.device import Device
+lazy from sagent.tui.app import Sagent
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Attach = Annotated[
@@ -46,8 +48,6 @@ def connect(repo: Path | None = None) -> Client:
 
 
 def device(token: str, repo: Path | None = None) -> Device:
-    from sagent.relay.device import Device
-
     if repo:
         raise UsageError("--repo means nothing through a relay.", "Name the repository in the message.")
     return Device(token)
@@ -88,14 +88,10 @@ def has_full_screen() -> bool:
 
 
 def open_screen(client: Client, start: str, story: Json | None = None) -> None:
-    import gc
-
     gc.disable()  # collecting while Textual is imported only delays the first paint
-    from sagent.tui.app import Sagent
-
+    app = Sagent(client, start, story)
     gc.freeze()
     gc.enable()
-    app = Sagent(client, start, story)
     app.run()
     raise typer.Exit(app.return_code or 0)
 
@@ -103,8 +99,6 @@ def open_screen(client: Client, start: str, story: Json | None = None) -> None:
 def ensure_set_up(client: Client) -> None:
     """The first run at a terminal finds a model before anything else."""
     if at_terminal() and not os.environ.get("SAGENT_BASE_URL"):
-        from sagent.config.reading import load
-
         models = load(Home.locate().config).models
         if not (
             models.provider
@@ -112,6 +106,4 @@ def ensure_set_up(client: Client) -> None:
             or (models.router_provider and models.worker_provider)
             or client.call("status.show")["settings"]["models.base_url"]["source"] == "$SAGENT_BASE_URL"
         ):
-            from sagent.cli.setup import first_run
-
             first_run(client)

@@ -25,6 +25,8 @@ from sagent.errors import SagentError, UsageError
 from sagent.plain import lines, trust
 from sagent.protocol import Json
 from sagent.text import printable
+lazy from sagent.plain.shell import take_over
+lazy from sagent.tui.replay_page import page
 
 app = new_app()
 
@@ -206,8 +208,6 @@ def why(id: Id, as_json: AsJson = False) -> None:
 @app.command()
 def take(id: Id, as_json: AsJson = False) -> None:
     """Pause the Worker and open your shell in its worktree. When you leave, it goes on, told what you changed."""
-    from sagent.plain.shell import take_over
-
     show(take_over(connect(), id), as_json, lines.handed_back)
 
 
@@ -233,8 +233,6 @@ def replay(
     client = connect()
     story = client.call("replay.steps", id=id)
     if html:
-        from sagent.tui.replay_page import page
-
         html.write_bytes(page(story).encode())
     elif has_full_screen() and not as_json:
         open_screen(client, "", story)

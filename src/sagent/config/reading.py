@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
+lazy import difflib
 
 from sagent.config.schema import GENERAL_KEYS, SECTIONS, Config, General, RepoFile, RepoSettings, checked
 from sagent.errors import SagentError
@@ -52,8 +53,6 @@ def decode(content: bytes, name: str) -> str:
 
 
 def suggestion(key: str, known: Iterable[str]) -> str:
-    import difflib
-
     names = list(known)
     close = difflib.get_close_matches(key.lower(), names, n=1)
     return f"Did you mean {close[0]}?" if close else f"The keys are: {', '.join(names)}."

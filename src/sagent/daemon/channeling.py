@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from sagent.channels.transport import ChannelError, Rejected, Setting, Transport, Unauthorised, transport_for
 from sagent.errors import SagentError, explained
@@ -22,9 +21,8 @@ from sagent.records.feed import FeedItem
 from sagent.services import Services
 from sagent.waking import deadline_or_wake
 from sagent.worker.directing.control import Control
-
-if TYPE_CHECKING:
-    from sagent.intake.pulls import Pulls
+lazy from sagent.channels.forge import Forge
+lazy from sagent.intake.pulls import Pulls
 
 log = logging.getLogger(__name__)
 
@@ -142,9 +140,6 @@ class Channeling:
         listening.on_heard, delivery.on_progress = partial(self._heard, name), partial(self._mended, name, "posting")
         loops = {"listening": listening.run, "posting": delivery.run}
         if channel.is_forge:
-            from sagent.channels.forge import Forge
-            from sagent.intake.pulls import Pulls
-
             assert isinstance(transport, Forge)
             services.access.hide(transport.git_login)
             line.pulls = Pulls(services, self._control, transport)

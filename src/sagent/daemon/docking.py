@@ -3,7 +3,6 @@
 import asyncio
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from sagent.errors import SagentError
 from sagent.extras import load_extra
@@ -14,9 +13,9 @@ from sagent.services import Services
 from sagent.worker.directing import placing
 from sagent.worker.directing.pool import Pool
 from sagent.worker.files import moving
-
-if TYPE_CHECKING:
-    from sagent.daemon.dock import Dock
+lazy from sagent.daemon.dock import Dock
+lazy from sagent.remote import handshake, invitation
+lazy from sagent.remote.broker import Broker
 
 
 class Docking:
@@ -41,9 +40,6 @@ class Docking:
     async def invite(self, name: str, nats: str, files: tuple[str | None, str | None], repo: str | None) -> Json:
         """For a name that is taken, the new code replaces the old one and whoever joined with that."""
         await self._load()
-        from sagent.remote import handshake, invitation
-        from sagent.remote.broker import Broker
-
         store, own_key = self._store, handshake.new_key()
         store.set_mark("space", space := store.mark("space") or os.urandom(6).hex())
         invited = invitation.Invitation(
@@ -129,8 +125,6 @@ class Docking:
         await asyncio.to_thread(load_extra, "sagent.daemon.dock", "nats")
 
     def _start(self, name: str) -> None:
-        from sagent.daemon.dock import Dock
-
         self._docks[name] = (dock := Dock(self._services, self._pool, name, self.show)), asyncio.create_task(dock.run())
         self.show()
 

@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import os
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from sagent.errors import SagentError
 from sagent.intake.backlog import Backlog
@@ -15,9 +15,9 @@ from sagent.relay.wire import hashed
 from sagent.services import Services
 from sagent.store.relaying import RELAY
 from sagent.worker.directing.control import Control
-
-if TYPE_CHECKING:
-    from sagent.intake.link import Link
+lazy from sagent.intake.link import Link
+lazy from sagent.intake.unsealing import Keys
+lazy from sagent.relay.line import Line
 
 _SECRET = "relay"
 _PAUSE_AFTER_FAULT_SECONDS = 30
@@ -56,9 +56,6 @@ class Relaying:
     async def connect(self, code: str, env: dict[str, str]) -> None:
         url, invitation = codes.unpack(codes.INVITATION, code)
         await _load()
-        from sagent.intake.unsealing import Keys
-        from sagent.relay.line import Line
-
         async with self._changing:
             if joined := self._store.mark("relay"):
                 raise SagentError(f"This daemon has joined {joined} already.", "`sagent relay disconnect` leaves it.")
@@ -150,9 +147,6 @@ class Relaying:
 
     async def _keep_linked(self, url: str) -> None:
         await _load()
-        from sagent.intake.link import Link
-        from sagent.intake.unsealing import Keys
-
         while self._link is None:
             try:
                 self._link = Link(self._services, self._backlog, Keys(url, await self._secret()), self._show)

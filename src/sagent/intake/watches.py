@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+lazy from watchfiles import Change, awatch
+
 from sagent.errors import SagentError
 from sagent.paths import checkout_around
 from sagent.records.feed import FeedItem
@@ -79,8 +81,6 @@ class Echoes:
 
 async def watch(path: Path, stirred: Callable[[], None]) -> None:
     """Editors replace a file rather than write it, so its folder is watched. A folder may be replaced too."""
-    from watchfiles import Change, awatch
-
     logging.getLogger("watchfiles").setLevel(logging.WARNING)
     while True:
         folder, is_whole = (path, True) if path.is_dir() else (path.parent, False)

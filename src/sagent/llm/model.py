@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from pydantic_core import from_json
 
@@ -22,9 +22,7 @@ from sagent.llm.wire import Assembler, Json, Request, StreamError, without_pictu
 from sagent.records.tasks import Tally
 from sagent.text import BYTES_A_TOKEN, storable, storable_json, tokens_in
 from sagent.waking import deadline_or_wake
-
-if TYPE_CHECKING:
-    from sagent.llm.connection import Connection
+lazy from sagent.llm.connection import Connection
 
 log = logging.getLogger(__name__)
 

@@ -4,6 +4,8 @@ import asyncio
 import importlib
 import sys
 
+lazy import genai_prices
+
 from sagent.entries import Usage
 
 _LIST = "genai_prices.data"
@@ -22,8 +24,6 @@ async def is_priced(url: str, model: str) -> bool:
 
 def cost_of(url: str, model: str, used: Usage) -> float | None:
     """In US dollars. Behind an address that the list lacks, a gateway say, a model has its maker's price."""
-    import genai_prices
-
     usage = genai_prices.Usage(
         input_tokens=used.input, cache_read_tokens=min(used.cached, used.input), output_tokens=used.output
     )

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 from collections import defaultdict
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from sagent.errors import SagentError
@@ -11,9 +10,7 @@ from sagent.remote import packs
 from sagent.remote.link import Body, Link
 from sagent.remote.tunnels import CHUNK, Tunnels
 from sagent.workspace.repository import Repository
-
-if TYPE_CHECKING:
-    from sagent.remote.workspace import RemoteWorkspace
+lazy from sagent.remote.workspace import RemoteWorkspace
 
 
 class Connection:

@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy import nkeys  # type: ignore[import-untyped]
+
 _PARTS = re.compile(rb"USER JWT-+\s+([\w.-]+)\s.*?NKEY SEED-+\s+(SUA[A-Z2-7]{55})\b", re.DOTALL)
 
 
@@ -18,8 +20,6 @@ class Credentials:
         return self._parts()[1]
 
     def sign(self, nonce: str) -> bytes:
-        import nkeys  # type: ignore[import-untyped]
-
         return base64.b64encode(nkeys.from_seed(self._parts()[2]).sign(nonce.encode()))
 
     def _parts(self) -> re.Match[bytes]:

@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sagent.config.live import Settings
 from sagent.config.schema import RepoSettings
@@ -13,10 +12,9 @@ from sagent.records.tasks import Task
 from sagent.store import Store
 from sagent.workspace import landing
 from sagent.workspace.repository import Repository
-
-if TYPE_CHECKING:
-    from sagent.remote.connection import Connection
-    from sagent.remote.workspace import Site
+lazy from sagent.remote import copies
+lazy from sagent.remote.connection import Connection
+lazy from sagent.remote.workspace import Site
 
 
 class Fleet:
@@ -27,8 +25,6 @@ class Fleet:
         self.expected = {machine.name for machine in store.machines.all()}  # they have had no time to connect yet
 
     def site_of(self, task: Task, name: str, connection: Connection | None = None) -> Site:
-        from sagent.remote.workspace import Site
-
         machine, (owner, checkout) = self._store.machines.find(name), self.original_of(task.repo)
         line = (lambda: connection) if connection else partial(self.connection, name)
         return Site(machine or Machine(name=name, nats=""), line, checkout if owner == name else "")
@@ -96,14 +92,10 @@ class Fleet:
         if name and not self._store.machines.find(name):
             raise SagentError(f"This is a copy of a checkout on {name}, which was removed.", "Invite it again.")
         if name:
-            from sagent.remote import copies
-
             await copies.refresh(self.connection(name), checkout, Path(repo or ""), shell)
 
     async def land(self, repo: Repository, branch: str | None, tip: str, commit: str, lock: int) -> None:
         name, checkout = self.original_of(str(repo.root))
         if not name:
             return await landing.land(repo, branch, tip, commit, lock)
-        from sagent.remote import copies
-
         return await copies.land(self.connection(name), checkout, repo, branch, tip, commit)

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter
@@ -20,9 +20,7 @@ from sagent.records.servers import Launch, Server, ServerTool
 from sagent.store import Store
 from sagent.toolbox import launching
 from sagent.vault import Vault
-
-if TYPE_CHECKING:
-    from sagent.toolbox.connection import Connection
+lazy from sagent.toolbox.connection import Connection
 
 _IDLE_SECONDS = 900
 _SHORTEST_MASKED = 8

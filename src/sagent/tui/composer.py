@@ -1,7 +1,7 @@
 """Where the person types."""
 
 from collections.abc import Callable
-from os.path import commonprefix
+from itertools import takewhile
 
 from textual import events
 from textual.message import Message
@@ -78,7 +78,8 @@ class Composer(TextArea):
             self.clear()
             self.post_message(self.Submitted(text))
         elif key == "tab" and (choices := self._completions(self.text)):
-            self.put(commonprefix(choices) + (" " if len(choices) == 1 else ""))  # noqa: RUF071
+            shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*choices, strict=False))
+            self.put("".join(letters[0] for letters in shared) + (" " if len(choices) == 1 else ""))
         elif key == "tab":
             self.post_message(self.Left())
 

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sagent.errors import SagentError
 from sagent.people.waiting import Parked
@@ -17,9 +17,7 @@ from sagent.workspace.layout import Layout
 from sagent.workspace.repository import Repository
 from sagent.workspace.session import Job, RunnerError
 from sagent.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from sagent.remote.workspace import Site
+lazy from sagent.remote.workspace import RemoteWorkspace, Site
 
 SHOWN_OUTPUT = 8000
 TIMED_OUT, CANNOT_START = 124, 127  # as timeout(1) and the shell have them
@@ -43,8 +41,6 @@ class Run:
         self.settings = services.settings_for(task)
         self.gate, layout = TaskGate(services, task), Layout(services.home, task, self.settings)
         if site or task.machine:
-            from sagent.remote.workspace import RemoteWorkspace
-
             site = site or services.fleet.site_of(task, task.machine)
             self.workspace: Workspace = RemoteWorkspace(layout, task, self.gate, env, site)
         else:

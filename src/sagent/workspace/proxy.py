@@ -19,6 +19,8 @@ import h11
 from sagent.network import Address, as_address, is_loopback, users_proxy
 from sagent.workspace.injection import Known, Refused, Sending, exchange, failure
 from sagent.workspace.stream import CHUNK, Stream, next_event
+lazy from sagent.web import trust_of
+lazy from sagent.workspace.authority import posing_as
 
 Reader = asyncio.StreamReader
 Writer = asyncio.StreamWriter
@@ -194,8 +196,6 @@ class Proxy(Outlet):
             closing.callback(far_writer.close)
             far_writer.write(near.early)
             return await _join(_pipe(near.reader, far_writer), _pipe(far_reader, near.writer))
-        from sagent.web import trust_of
-        from sagent.workspace.authority import posing_as
 
         async def connect(claimed: bytes) -> tuple[Reader, Writer]:
             async with asyncio.timeout(_CONNECT_SECONDS):

@@ -25,6 +25,7 @@ from sagent.workspace.repository import Repository
 from sagent.workspace.session import LARGEST_FILE, Job, RunnerError, Session
 from sagent.workspace.toolchains import CERTIFICATE_VARIABLES
 from sagent.workspace.worktree import Worktree
+lazy from sagent.workspace.authority import bundle
 
 MOST_FOUND = 1000
 _MOST_SINGLED_OUT = 500  # git tries each pattern on each file
@@ -293,8 +294,6 @@ class Workspace:
         """Their placeholders, and trust in the authority under which the proxy puts the real values in."""
         if not (placeholders := self._gate.placeholders()):
             return {}
-        from sagent.workspace.authority import bundle
-
         trusted = str(self.share("trusted.pem", bundle(self.layout.shell).encode()))
         return placeholders | {
             name: trusted for name in (*CERTIFICATE_VARIABLES, "AWS_CA_BUNDLE") if name != "SSL_CERT_DIR"

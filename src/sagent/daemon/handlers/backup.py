@@ -6,11 +6,10 @@ from pathlib import Path
 from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
+lazy from sagent.store.backups import back_up, is_backup
 
 
 async def make(call: Call, file: str) -> Json:
-    from sagent.store.backups import back_up, is_backup  # zipfile, which a daemon seldom needs
-
     target = Path(file)
     if not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
         raise SagentError(f"{target.parent} is not a folder that you can write to.", "Name another place.")

@@ -1,7 +1,6 @@
 """What becomes of a task when its machine is away, is left for another, or comes back too late."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from sagent.errors import SagentError
 from sagent.people.waiting import wake
@@ -12,9 +11,7 @@ from sagent.store import Store
 from sagent.worker.files.commits import commit_tree
 from sagent.worker.files.release import keep_loose_ends, save_files
 from sagent.worker.run import Run
-
-if TYPE_CHECKING:
-    from sagent.remote.connection import Connection
+lazy from sagent.remote.connection import Connection
 
 _MOVED = (
     "You have been moved to another machine, and your worktree is a new one. Its files are as of your last checkpoint, "

@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy from ruamel.yaml import YAML
+lazy from ruamel.yaml.error import YAMLError
+
 from sagent.text import fitting, listed, one_line, storable
 from sagent.worker.run import Run
 
@@ -28,9 +31,6 @@ class Skill:
 
 
 def read_skill(file: Path, content: bytes) -> Skill:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
     if not (head := _FRONT_MATTER.match(content[:_LONGEST_HEAD].decode("utf-8-sig", errors="replace"))):
         raise Broken("it does not begin with front matter between two lines of ---")
     try:
