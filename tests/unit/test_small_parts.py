@@ -2,6 +2,8 @@ import asyncio
 import ipaddress
 import os
 import socket
+import subprocess
+import sys
 import unicodedata
 from pathlib import Path
 
@@ -245,3 +247,10 @@ async def test_a_sandbox_that_is_cancelled_as_it_starts_leaves_no_process():
         await asyncio.wait([running])
 
     assert poll(lambda: not processes_with("7401"))
+
+
+def test_the_sdk_loads_without_its_models_until_one_is_used():
+    count = "print(sum(name.startswith('openai.types.') for name in sys.modules))"
+    script = f"import sys, sagent.llm.connection; {count}; from openai.types.responses import Response; {count}"
+    before, after = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert 0 < before < 150 and after > before  # all of them are over 500

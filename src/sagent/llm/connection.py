@@ -1,20 +1,23 @@
-"""The SDK, which takes most of a second to import and so is loaded beside the running daemon."""
+"""The SDK, which is slow to import and so is loaded beside the running daemon."""
 
 import importlib
+import sys
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 import httpx2
-import openai
+lazy import openai
 
 from sagent.errors import SagentError
 from sagent.llm.access import Endpoint
+from sagent.llm.deferring import DeferringModels
 from sagent.llm.failures import Outage, Passing, classify
 from sagent.llm.wire import Json, object_in, objects_in, text_in
 from sagent.web import http_client
 
-# Else the first request imports these, and holds the daemon up for a tenth of a second.
-for _module in ("httpcore2", "anyio._backends._asyncio"):
+sys.meta_path.insert(0, DeferringModels)
+# Else the first request imports these, and holds the daemon up.
+for _module in ("openai", "httpcore2", "anyio._backends._asyncio"):
     with suppress(ImportError):
         importlib.import_module(_module)
 
