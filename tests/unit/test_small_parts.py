@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import unicodedata
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from sagent.store import Store
 from sagent.text import clip, printable, storable
 from sagent.worker.obstacles import explain
 from sagent.workspace import processes
+from sagent.workspace.pidfd import supply_pidfd
 from sagent.workspace.proxy import Proxy, Refused, is_private
 from sagent.workspace.publishing import pull_request_link
 from sagent.workspace.sandbox.seatbelt import Seatbelt
@@ -254,3 +256,22 @@ def test_the_sdk_loads_without_its_models_until_one_is_used():
     script = f"import sys, sagent.llm.connection; {count}; from openai.types.responses import Response; {count}"
     before, after = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
     assert 0 < before < 150 and after > before  # all of them are over 500
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has pidfds")
+def test_a_python_without_pidfd_open_needs_no_thread_for_a_child(monkeypatch):
+    async def run():
+        before = set(threading.enumerate())
+        child = await asyncio.create_subprocess_exec("sh", "-c", "read line; exit 3", stdin=subprocess.PIPE)
+        started = set(threading.enumerate()) - before
+        await child.communicate(b"\n")
+        return started, child
+
+    monkeypatch.setattr(os, "pidfd_open", None, raising=False)  # so that it is put back as it was
+    del os.pidfd_open
+    supply_pidfd()
+
+    started, child = asyncio.run(run())
+    assert (started, child.returncode) == (set(), 3)
+    with pytest.raises(ProcessLookupError):
+        os.pidfd_open(child.pid)

@@ -11,6 +11,7 @@ from sagent.protocol import Json
 from sagent.text import counted, listed
 lazy from sagent.extras import load_extra
 lazy from sagent.remote import membership
+lazy from sagent.workspace.pidfd import supply_pidfd
 
 app = new_app()
 
@@ -63,6 +64,7 @@ def join(
     """Serve workspaces for a daemon, in the foreground."""
     joining = load_extra("sagent.remote.joining", "nats")
     wish = membership.announcement(label or (), slots or 0, whole_paths(repo))
+    supply_pidfd()
     with membership.held(code, _whole(credentials), _whole(authority), wish) as joined:
         asyncio.run(joining.Joining(*joined, print).run())
 

@@ -60,7 +60,9 @@ def main() -> None:
     import asyncio
 
     from sagent.daemon.process import serve
+    from sagent.workspace.pidfd import supply_pidfd
 
+    supply_pidfd()
     try:
         asyncio.run(serve(home, env))
     except SagentError as error:
