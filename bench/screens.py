@@ -15,7 +15,6 @@ from overheads import commands_running, fresh_world, p95, poll, row, start_many
 
 from sagent.records.messages import Message, Origin
 from sagent.records.tasks import Changes, State, Task
-from sagent.records.times import now
 from sagent.scripted.script import Answer, call
 from sagent.store import Store
 
@@ -66,7 +65,7 @@ def fill(world):
     with store.transaction():
         for number in range(10_000):
             sender, text = ("sagent", reply) if number % 2 else ("owner", f"Please look at problem {number}")
-            store.messages.add(str(number), Message(id="", sender=sender, text=text, at=now(), status="answered"))
+            store.messages.add(str(number), Message(sender=sender, text=text, thread="th1", status="answered"))
             if number % 10 == 0:
                 result = {"commit": "0" * 40, "summary": "It is fixed. " * 10, "changes": Changes(2, 10, 3)}
                 store.tasks.add(

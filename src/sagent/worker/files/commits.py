@@ -1,5 +1,6 @@
 """A task's one commit on its branch, and the refs that keep whatever else turns up in its worktree."""
 
+import asyncio
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -49,4 +50,5 @@ async def _keep_diff(run: Run, base: str, commit: str, paths: list[str]) -> str:
         f"\n[The rest is left out: `sagent tasks diff {run.id}` has all of it.]" if len(patch) > _LONGEST_DIFF else ""
     )
     text = run.services.access.mask(storable(patch[:_LONGEST_DIFF].decode(errors="replace"))) + rest
-    return run.store.spills.add("diff", run.id, listed(paths), text, f"{run.id}:{hashlib.sha256(patch).hexdigest()}").id
+    digest = (await asyncio.to_thread(hashlib.sha256, patch)).hexdigest()
+    return run.store.spills.add("diff", run.id, listed(paths), text, f"{run.id}:{digest}").id
