@@ -31,10 +31,10 @@ check_git() {
 
 is_new_enough() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null; }
 
-# Before anything is removed, so that an earlier install goes on working if there is none.
 find_python() {
-    for python in python3 python3.15; do
-        if is_new_enough $python; then return; fi
+    for name in python3 python3.15; do
+        # By its path: to uv, the name python3 means any version.
+        if is_new_enough $name; then python=$(command -v $name); return; fi
     done
     has uv || die "Python 3.15 or later is not installed." "Install it, or uv, then run this again."
     python='>=3.15'
@@ -42,12 +42,23 @@ find_python() {
         die "uv could not get Python 3.15." "Install it, then run this again."
 }
 
+# An install on an older Python waits aside while its replacement is built, and comes back if that fails.
+restore_earlier() { if [ -d "$venv.earlier" ]; then rm -rf "$venv"; mv "$venv.earlier" "$venv"; fi; }
+
 install_sagent() {
+    restore_earlier
     stamp=$(cd "$source" && { find src -type f ! -name '*.pyc' -exec cksum {} + | sort; cat pyproject.toml constraints.txt; } | cksum)
     extras=$(echo "$(cat "$venv/extras" 2>/dev/null) ${SAGENT_EXTRAS:-}" | tr ', ' '\n\n' | grep . | sort -u | paste -sd, -)
     stamp="$stamp$extras" wanted=".${extras:+[$extras]}"
     if [ "$(cat "$venv/stamp" 2>/dev/null)" = "$stamp" ] && is_new_enough "$venv/bin/python"; then return; fi
-    if is_new_enough "$venv/bin/python"; then python=$venv/bin/python; else find_python; rm -rf "$venv"; fi
+    if is_new_enough "$venv/bin/python"; then
+        python=$venv/bin/python
+    else
+        find_python
+        trap restore_earlier EXIT
+        trap 'exit 130' HUP INT TERM
+        if [ -d "$venv" ]; then mv "$venv" "$venv.earlier"; fi
+    fi
     say "Installing sagent into $venv, which takes a minute or two ..."
     # Always from this folder: the name sagent in the package index belongs to another project.
     if has uv; then
@@ -63,6 +74,8 @@ install_sagent() {
     rm -rf "$venv"/lib/python*/site-packages/pygments/lexers/__pycache__ # 4 MB; the few that are used compile again
     echo "$extras" >"$venv/extras"
     echo "$stamp" >"$venv/stamp"
+    if [ -d "$venv.earlier" ]; then mv "$venv.earlier" "$venv/replaced"; fi # in one step, so that no half of it comes back
+    rm -rf "$venv/replaced"
 }
 
 link_command() {

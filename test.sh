@@ -5,7 +5,11 @@ cd "$(dirname "$0")"
 
 stamp=$({ pwd; cat pyproject.toml constraints.txt; } | cksum)
 if [ "$(cat .venv/stamp 2>/dev/null)" != "$stamp" ]; then
-    .venv/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null || python3 -m venv --clear .venv
+    is_new_enough='import sys; sys.exit(sys.version_info < (3, 15) and "The tests need Python 3.15 as python3.")'
+    if ! .venv/bin/python -c "$is_new_enough" 2>/dev/null; then
+        python3 -c "$is_new_enough"
+        python3 -m venv --clear .venv
+    fi
     .venv/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
     echo "$stamp" >.venv/stamp
 fi

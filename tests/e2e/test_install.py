@@ -70,7 +70,13 @@ def test_an_install_on_an_older_python_is_rebuilt_with_its_extras_once_there_is_
     assert refused.returncode == 1 and "Python 3.15" in refused.stderr
     assert (venv / "bin/python").exists()
 
+    world.shim("python3", "exit 0")
+    world.shim("uv", 'for venv; do :; done; test "$1" = venv && mkdir "$venv"')  # and then the download fails
+    assert subprocess.run([ROOT / "install.sh"], env=world.env, capture_output=True).returncode == 1
+    assert (venv / "bin/python").exists()
+
     shim_uv(world)
     subprocess.run([ROOT / "install.sh"], env=world.env, check=True, capture_output=True)
     made, install = (world.root / "asked").read_text().splitlines()
-    assert made.endswith(str(venv)) and install.endswith(".[mcp]")
+    assert made.endswith(f"/python3 {venv}") and install.endswith(".[mcp]")
+    assert list(venv.parent.iterdir()) == [venv]

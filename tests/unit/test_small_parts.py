@@ -275,3 +275,10 @@ def test_a_python_without_pidfd_open_needs_no_thread_for_a_child(monkeypatch):
     assert (started, child.returncode) == (set(), 3)
     with pytest.raises(ProcessLookupError):
         os.pidfd_open(child.pid)
+
+
+def test_the_daemon_listens_before_it_imports_what_is_slow_or_optional():
+    script = "import sys, sagent.daemon.process; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "sagent.store" in loaded
+    assert not loaded & {"httpx2", "openai", "aiohttp", "cryptography", "genai_prices", "nats", "mcp", "watchfiles"}

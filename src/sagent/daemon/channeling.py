@@ -26,6 +26,8 @@ lazy from sagent.intake.pulls import Pulls
 
 log = logging.getLogger(__name__)
 
+type _MaybePulls = Pulls | None  # a dataclass would evaluate this, and so import it
+
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 120
 _RECENT_THREADS = 50
 _PATIENCE_SECONDS = 20
@@ -38,7 +40,7 @@ class _Line:
     running: asyncio.Task[None] | None = None
     transport: Transport | None = None
     listening: Listening | None = None
-    pulls: Pulls | None = None
+    pulls: _MaybePulls = None
 
 
 class Channeling:

@@ -6,7 +6,7 @@ from pathlib import Path
 from sagent.daemon.call import Call
 from sagent.errors import SagentError
 from sagent.protocol import Json
-lazy from sagent.store.backups import back_up, is_backup
+from sagent.store.backups import back_up, is_backup
 
 
 async def make(call: Call, file: str) -> Json:
