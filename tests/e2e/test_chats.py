@@ -1,8 +1,10 @@
 """Slack and Discord through their real SDKs; and all that is written once for every channel."""
 
+import asyncio
 import os
 import re
 import signal
+import threading
 
 import pytest
 from harness import ADDS, FIX, FIXED, Hold, bash, done, poll, processes_with
@@ -337,6 +339,35 @@ def test_a_revised_result_is_written_over_an_offer_that_the_owner_has_not_answer
     chat.may_edit = False
     follow_up("f4")
     assert offers() == ["f2", "f3", "f4"]
+
+
+@pytest.mark.parametrize(("method", "slow"), [("_on_chat_postmessage", "f1"), ("_on_chat_update", "f2")])
+def test_an_offer_that_is_answered_before_the_chat_confirms_it_is_not_written_over(world, slack, method, slow):
+    def offers():
+        return re.findall(r"approve (f\d+)", " ".join(post.text for post in slack.posts))
+
+    async def confirm_late(args):
+        answer = await plain(args)
+        if f"approve {slow}" in args["text"]:
+            await asyncio.to_thread(is_heard.wait, 40)
+        return answer
+
+    plain, is_heard = getattr(slack, method), threading.Event()
+    setattr(slack, method, confirm_late)
+    world.worker("Fix", lambda r: done(f"Step {r.step}.") if r.step % 2 else bash("echo x >> calc.py"))
+    world.route(lambda news: call("start_task", title="Fix") + call("end_turn") if "fix it" in news else Answer())
+    asked = slack.say("ana", f"{slack.mention} fix it")
+    if poll(offers) != [slow]:
+        slack.say("ana", "And more", thread=asked)
+        poll(lambda: offers() == [slow])
+
+    slack.say("olga", "Seen it", where=slack.direct("olga"))
+    poll(lambda: "Seen it" in world.router_requests[-1].text)
+    is_heard.set()
+    slack.say("ana", "And the rest", thread=asked)
+
+    poll(lambda: offers()[-1] != slow)
+    assert offers()[0] == slow
 
 
 def test_the_router_may_end_its_turn_early_only_when_nothing_is_left_to_read_or_say(world, slack):

@@ -51,10 +51,12 @@ class Delivery:
         id = await self._made_before(outgoing, parts[outgoing.parts_sent])
         if not (id := id or (await self._revised(outgoing, parts[0]) if is_revisable else None)):
             outgoing = store.outbox.update(number, outgoing, begun=now())
+            if is_revisable:
+                store.outbox.note_revisable(outgoing, "")  # the owner may answer before its id is known
             id = await transport.send(place, parts[outgoing.parts_sent])
         with store.transaction():
             store.outbox.note_posted(self._channel, id)
-            if is_revisable:
+            if is_revisable and store.outbox.revised_by(outgoing) is not None:
                 store.outbox.note_revisable(outgoing, id)
             store.outbox.update(number, outgoing, begun="", failures=0, parts_sent=outgoing.parts_sent + 1)
             if outgoing.parts_sent + 1 >= len(parts):
