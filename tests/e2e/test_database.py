@@ -50,6 +50,7 @@ def port():
         run("pg_ctl", "stop", "-m", "immediate")
 
 
+@pytest.mark.slow
 def test_a_blocked_database_is_explained_then_forwarded_and_checks_take_turns(world, port):
     # Two of these at once would collide on the table.
     check = 'psql "$DATABASE_URL" -v ON_ERROR_STOP=1 -c "CREATE TABLE t ()" -c "SELECT pg_sleep(0.5)" -c "DROP TABLE t"'

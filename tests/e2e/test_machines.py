@@ -47,6 +47,7 @@ def echo():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_task_is_done_checked_rewound_and_merged_on_a_machine_that_holds_no_secret(world, nats, echo):
     world.repo.commit({"large.bin": random.Random(0).randbytes(5 << 20), ".gitignore": ".env\n"})
     world.repo.git("tag", "v1")
@@ -107,6 +108,7 @@ def test_tasks_overflow_only_to_machines_that_their_repository_may_use(world, na
     ]
 
 
+@pytest.mark.slow
 def test_a_task_waits_for_its_machine_and_for_its_daemon_and_no_command_runs_twice(world, nats):
     world.configure(QUICK.replace("0.005", "10"))
     box = nats.machine(world, "box")
@@ -127,6 +129,7 @@ def test_a_task_waits_for_its_machine_and_for_its_daemon_and_no_command_runs_twi
     assert world.results_of("t1")[2] == "1\n2\n[exit 0]"
 
 
+@pytest.mark.slow
 def test_tasks_are_moved_from_their_checkpoints_and_what_comes_late_counts_for_nothing(world, nats):
     world.configure(QUICK)
     box, gate = nats.machine(world, "box"), "until test -e go; do sleep 0.05; done; echo late > late; echo 7311"
@@ -223,6 +226,7 @@ def test_each_side_logs_in_with_its_own_credentials_file_however_that_was_saved(
         assert world.wait(start(world, "Fix add", FIX, done(), on="box"))["machine"] == "box"
 
 
+@pytest.mark.slow
 def test_a_hosted_daemon_works_on_a_laptops_checkout_and_lands_in_it(world, nats):
     world.configure(QUICK.replace("0.005", "10"))
     mine = world.new_repo("mine", {"calc.py": world.repo.read("calc.py"), "src/a": "", ".gitignore": ".env\n"})

@@ -153,6 +153,7 @@ def test_a_file_is_imported_only_after_it_is_shown(world):
     assert TOKEN not in (world.home / "state/keys.json").read_text()
 
 
+@pytest.mark.slow
 async def test_the_official_client_can_ask_and_read_but_is_never_the_owner(world):
     import mcp
 

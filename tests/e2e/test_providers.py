@@ -129,6 +129,7 @@ with ScriptedEndpoint(None, 11434):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses the Secret Service")
 @pytest.mark.needs("dbus-run-session", "gnome-keyring-daemon")
+@pytest.mark.slow
 def test_a_key_is_kept_in_a_real_keyring(world):
     world.endpoint.key = KEY
     env = {name: value for name, value in world.env.items() if name not in (*NO_SETTINGS, "PYTHON_KEYRING_BACKEND")}

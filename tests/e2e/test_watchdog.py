@@ -3,6 +3,7 @@
 import os
 from unittest import mock
 
+import pytest
 from harness import ADDS, FIX, bash, done, write
 
 from sagent.daemon.patrol import Patrol
@@ -61,6 +62,7 @@ def test_drift_is_caught_at_the_milestones(world):
     assert "is drifting" in world.feed()[0]["text"] and "# Task: Fix add" in asked(world, "assess")[0].text
 
 
+@pytest.mark.slow
 def test_a_stall_is_caught_and_a_slow_healthy_run_costs_nothing(world):
     world.configure("[workers]\nstall_minutes = 0.01\n")
     world.assessments = says("blocked")

@@ -49,6 +49,7 @@ def terminal(world):
     terminal.tmux("kill-server")
 
 
+@pytest.mark.slow
 def test_first_run_chat_paste_resize_merge_and_leaving(world, terminal):
     world.endpoint.key, world.endpoint.word_seconds = KEY, 0.02
     world.worker("Fix add", FIX, done("It subtracted."))
