@@ -16,7 +16,6 @@ A scripted model measures the system, not a model's judgement.
 
 import itertools
 import json
-import os
 import re
 import statistics
 import sys
@@ -119,7 +118,9 @@ def report_tokens(requests):
         before = last.get(conversation, "")
         calls[role] += 1
         size[role] += len(text)
-        shared[role] += len(os.path.commonprefix([before or last.get(role, ""), text]))  # noqa: RUF071
+        shared[role] += sum(
+            itertools.takewhile(bool, map(str.__eq__, before or last.get(role, ""), text, strict=False))
+        )
         last[conversation] = last[role] = text
         breaks[role] += not text.startswith(before)
     for role in sorted(size):
