@@ -50,8 +50,8 @@ install_sagent() {
     stamp=$(cd "$source" && { find src -type f ! -name '*.pyc' -exec cksum {} + | sort; cat pyproject.toml constraints.txt; } | cksum)
     extras=$(echo "$(cat "$venv/extras" 2>/dev/null) ${SAGENT_EXTRAS:-}" | tr ', ' '\n\n' | grep . | sort -u | paste -sd, -)
     stamp="$stamp$extras" wanted=".${extras:+[$extras]}"
-    if [ "$(cat "$venv/stamp" 2>/dev/null)" = "$stamp" ] && is_new_enough "$venv/bin/python"; then return; fi
     if is_new_enough "$venv/bin/python"; then
+        if [ "$(cat "$venv/stamp" 2>/dev/null)" = "$stamp" ]; then return; fi
         python=$venv/bin/python
     else
         find_python

@@ -25,6 +25,8 @@ from collections import Counter, defaultdict
 from overheads import ROOT, fresh_world, p95, row
 from workload_model import MEMBERS, OWNER, STRANGERS, Model, conversation_of, files, numbers_in, title
 
+from sagent.text import shared_start
+
 sys.path.insert(0, str(ROOT / "tests"))
 
 from harness import poll
@@ -118,9 +120,7 @@ def report_tokens(requests):
         before = last.get(conversation, "")
         calls[role] += 1
         size[role] += len(text)
-        shared[role] += sum(
-            itertools.takewhile(bool, map(str.__eq__, before or last.get(role, ""), text, strict=False))
-        )
+        shared[role] += len(shared_start([before or last.get(role, ""), text]))
         last[conversation] = last[role] = text
         breaks[role] += not text.startswith(before)
     for role in sorted(size):

@@ -1,7 +1,7 @@
 """Making any text safe to store, send and show."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -113,3 +113,9 @@ def ago(time: str) -> str:
     """How long since an ISO time, in its largest unit."""
     seconds = (datetime.now().astimezone() - datetime.fromisoformat(time)).total_seconds()
     return next((f"{seconds // size:.0f}{unit}" for size, unit in _UNITS if seconds >= size), "0s")
+
+
+def shared_start(texts: Sequence[str]) -> str:
+    first, last = min(texts), max(texts)  # what these two share, all between them do
+    differences = (at for at, letter in enumerate(first) if letter != last[at])
+    return first[: next(differences, len(first))]

@@ -17,7 +17,7 @@ from sagent.plain.lines import next_steps
 from sagent.records.messages import Origin
 from sagent.records.tasks import Task
 from sagent.store import Store
-from sagent.text import clip, printable, storable
+from sagent.text import clip, printable, shared_start, storable
 from sagent.worker.obstacles import explain
 from sagent.workspace import processes
 from sagent.workspace.pidfd import supply_pidfd
@@ -282,3 +282,9 @@ def test_the_daemon_listens_before_it_imports_what_is_slow_or_optional():
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "sagent.store" in loaded
     assert not loaded & {"httpx2", "openai", "aiohttp", "cryptography", "genai_prices", "nats", "mcp", "watchfiles"}
+
+
+@given(st.lists(st.text("ab", max_size=4), min_size=1))
+def test_the_shared_start_is_the_longest_that_all_have(texts):
+    starts = (texts[0][:length] for length in range(5))
+    assert shared_start(texts) == max((s for s in starts if all(text.startswith(s) for text in texts)), key=len)

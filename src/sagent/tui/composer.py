@@ -1,14 +1,13 @@
 """Where the person types."""
 
 from collections.abc import Callable
-from itertools import takewhile
 
 from textual import events
 from textual.message import Message
 from textual.timer import Timer
 from textual.widgets import TextArea
 
-from sagent.text import printable, without_escapes
+from sagent.text import printable, shared_start, without_escapes
 
 # No one types two keys this fast: it is a paste, in a terminal that does not mark pastes.
 _BURST_SECONDS = 0.02
@@ -78,8 +77,7 @@ class Composer(TextArea):
             self.clear()
             self.post_message(self.Submitted(text))
         elif key == "tab" and (choices := self._completions(self.text)):
-            shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*choices, strict=False))
-            self.put("".join(letters[0] for letters in shared) + (" " if len(choices) == 1 else ""))
+            self.put(shared_start(choices) + (" " if len(choices) == 1 else ""))
         elif key == "tab":
             self.post_message(self.Left())
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import cache
 lazy import ctypes
 
 _PIDFD_OPEN = 434
@@ -13,8 +14,13 @@ def supply_pidfd() -> None:
         vars(os).setdefault("pidfd_open", _pidfd_open)
 
 
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
 def _pidfd_open(pid: int, flags: int = 0) -> int:
-    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(_PIDFD_OPEN, pid, flags)
+    descriptor: int = _libc().syscall(_PIDFD_OPEN, pid, flags)
     if descriptor < 0:
         raise OSError(code := ctypes.get_errno(), os.strerror(code))
     return descriptor
